@@ -29,15 +29,15 @@ parts:
   - caption: V. Fields
     numbered: 1
     chapters:
-      - file: book/14-group-sparsity
-      - file: book/15-weak-form
-      - file: book/16-coupled-fields
+      - file: book/16-group-sparsity
+      - file: book/17-weak-form
+      - file: book/18-coupled-fields
   - caption: VI. Practice
     numbered: 1
     chapters:
-      - file: book/17-measured-data
-      - file: book/18-your-own-data
-      - file: book/19-which-method
+      - file: book/19-measured-data
+      - file: book/21-your-own-data
+      - file: book/22-which-method
   - caption: Reference
     chapters:
       - file: book/what-reproduces

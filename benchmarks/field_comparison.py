@@ -1,6 +1,6 @@
 """SINDy, SINDy-AIC and SGTR on Burgers' equation, against noise and against the share of data.
 
-Writes results/field_comparison.csv, for chapter 14.
+Writes results/field_comparison.csv, for chapter 16.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""The tables of benchmarks/compare.py and forms.py, and chapter 19's figures of them."""
+"""The tables of benchmarks/compare.py and forms.py, and chapter 22's figures of them."""
 
 import runpy
 

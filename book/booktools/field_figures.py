@@ -1,4 +1,4 @@
-"""Figures for chapters 14 to 16."""
+"""Figures for chapters 16 to 18."""
 
 import numpy as np
 from matplotlib.ticker import FuncFormatter, NullLocator

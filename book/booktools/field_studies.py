@@ -1,4 +1,4 @@
-"""Single trials of the experiments in chapters 14 to 16, shared with `benchmarks/`."""
+"""Single trials of the experiments in chapters 16 to 18, shared with `benchmarks/`."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""The covariance of weak rows, which share noise where test functions overlap (chapter 15)."""
+"""The covariance of weak rows, which share noise where test functions overlap (chapter 17)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""`discover_pde`: from noisy fields to their equations, in the user's units (chapters 15, 16)."""
+"""`discover_pde`: from noisy fields to their equations, in the user's units (chapters 17, 18)."""
 
 from collections.abc import Mapping, Sequence
 from itertools import permutations

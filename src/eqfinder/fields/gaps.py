@@ -1,4 +1,4 @@
-"""Cells that are missing or grossly wrong (chapter 16).
+"""Cells that are missing or grossly wrong (chapter 18).
 
 A short gap is bridged from its neighbours. What cannot be bridged is a hole, and the weak form
 leaves out the test functions that touch it.

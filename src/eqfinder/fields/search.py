@@ -1,4 +1,4 @@
-"""Propose small sets of groups: backward elimination, mended by swaps (chapter 15)."""
+"""Propose small sets of groups: backward elimination, mended by swaps (chapter 17)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Choose the terms of one equation: propose, score, weigh the rows again, repeat (chapter 15)."""
+"""Choose the terms of one equation: propose, score, weigh the rows again, repeat (chapter 17)."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

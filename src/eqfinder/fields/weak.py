@@ -1,4 +1,4 @@
-"""The weak form of an equation on one run, for any number of axes and fields (chapters 15, 16).
+"""The weak form of an equation on one run, for any number of axes and fields (chapters 17, 18).
 
 A row is the equation summed against a test function, which is a product of one bump for each axis.
 So every sum here is one matrix product for each axis, with the derivatives moved into the matrices.
