@@ -6,9 +6,9 @@ import numpy as np
 
 from eqfinder.data.records import read_record
 from eqfinder.ode.joint.fit import settle
-from eqfinder.ode.joint.inference import infer
 from eqfinder.ode.knowledge import Knowledge, specify
 from eqfinder.ode.runs import split_runs
+from eqfinder.ode.search.inference import infer
 
 
 def truth_behind(system, t, y):

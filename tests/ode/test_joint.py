@@ -15,12 +15,12 @@ from eqfinder.ode.joint.collocation import Defect
 from eqfinder.ode.joint.fit import linearise, refine
 from eqfinder.ode.joint.grid import make_grid
 from eqfinder.ode.joint.linearisation import START_WIDTH
-from eqfinder.ode.joint.moves import Landscape
 from eqfinder.ode.joint.noise_model import NoiseModel
 from eqfinder.ode.joint.smoothing import smooth
 from eqfinder.ode.joint.start import set_up
 from eqfinder.ode.knowledge import Knowledge, specify
 from eqfinder.ode.runs import split_runs
+from eqfinder.ode.search.moves import Landscape
 
 
 def prepare(y, t, parts=1, **knowledge):

@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 from eqfinder.data.noise import Noise, as_noise, error_columns
 from eqfinder.data.records import read_record
 from eqfinder.model.model import Model
-from eqfinder.ode.joint.inference import infer
 from eqfinder.ode.knowledge import Knowledge, specify
 from eqfinder.ode.runs import without_input_spikes
+from eqfinder.ode.search.inference import infer
 from eqfinder.ode.summary import summarise
 from eqfinder.progress import progress as show_progress
 

@@ -10,8 +10,8 @@ from eqfinder.data.noise import StatedNoise
 from eqfinder.data.records import Record
 from eqfinder.data.spikes import spikes
 from eqfinder.ode.joint.grid import Run
-from eqfinder.ode.joint.inference import Inference, score_on
-from eqfinder.ode.joint.search import RIVAL_MARGIN
+from eqfinder.ode.search.inference import Inference, score_on
+from eqfinder.ode.search.search import RIVAL_MARGIN
 from eqfinder.results import Doubt
 
 

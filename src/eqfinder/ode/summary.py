@@ -10,13 +10,13 @@ from eqfinder.arrays import Array
 from eqfinder.data.records import Record
 from eqfinder.model.fitted import Path, Posterior, Sensor, Trace, as_interval
 from eqfinder.model.model import Model
-from eqfinder.ode import doubts, misfit
-from eqfinder.ode.joint.dictionary import form_term
 from eqfinder.ode.joint.fit import Fit, as_one_trajectory, covariance_root, readings
 from eqfinder.ode.joint.forcing import diffusion, examine, root_over_slack
-from eqfinder.ode.joint.inference import Inference
 from eqfinder.ode.joint.linearisation import Linearisation
 from eqfinder.ode.joint.specification import Specification
+from eqfinder.ode.search.dictionary import form_term
+from eqfinder.ode.search.inference import Inference
+from eqfinder.ode.verdict import doubts, misfit
 from eqfinder.results import Doubt, Estimate, Outlier, Size
 
 MOST_ALTERNATIVES = 8

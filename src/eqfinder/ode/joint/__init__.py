@@ -1,1 +1,1 @@
-"""Joint inference of states, noise and equations: the method behind `discover` (chapter 9)."""
+"""The joint fit of one model: its coefficients, the states, the noise and the slack."""

@@ -11,8 +11,8 @@ from eqfinder.data.noise import Noise, as_noise, error_columns, intervals, state
 from eqfinder.data.records import read_record
 from eqfinder.model.model import Model
 from eqfinder.ode.joint.grid import Run
-from eqfinder.ode.joint.inference import Inference
 from eqfinder.ode.runs import without_input_spikes
+from eqfinder.ode.search.inference import Inference
 from eqfinder.ode.written import statements
 from eqfinder.ode.written.solving import Solved, solve_written
 from eqfinder.ode.written.translate import Task

@@ -9,12 +9,12 @@ import numpy as np
 from eqfinder.arrays import Array
 from eqfinder.ode.joint.fit import Fit, refine, residuals
 from eqfinder.ode.joint.grid import Run, make_grid
-from eqfinder.ode.joint.inference import LOOKS_LIKE_NOISE, Inference, Inquiry, Report
 from eqfinder.ode.joint.problem import Problem
-from eqfinder.ode.joint.search import RIVAL_MARGIN
 from eqfinder.ode.joint.smoothing import LEAST_TIMES, smooth
 from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.joint.unknowns import Constant
+from eqfinder.ode.search.inference import LOOKS_LIKE_NOISE, Inference, Inquiry, Report
+from eqfinder.ode.search.search import RIVAL_MARGIN
 from eqfinder.ode.written.optima import (
     FLAT,
     Attempt,

@@ -8,16 +8,16 @@ import numpy as np
 from eqfinder.arrays import Array
 from eqfinder.model.fitted import as_interval
 from eqfinder.model.model import Model
-from eqfinder.ode import doubts
-from eqfinder.ode.causes import undeclared_limit
 from eqfinder.ode.joint.fit import Fit, covariance_root, faint_slack, refine
 from eqfinder.ode.joint.forcing import correlated_noise, examine, lag_correlations
 from eqfinder.ode.joint.grid import transfer
-from eqfinder.ode.joint.inference import LOOKS_LIKE_NOISE
 from eqfinder.ode.joint.problem import SLACK_FLOOR, Problem
-from eqfinder.ode.joint.search import LOOSE
-from eqfinder.ode.misfit import FAR, PROVEN_WHITE, correlation_doubt, how_far, times_noise
+from eqfinder.ode.search.inference import LOOKS_LIKE_NOISE
+from eqfinder.ode.search.search import LOOSE
 from eqfinder.ode.summary import MOST_ALTERNATIVES, Summary
+from eqfinder.ode.verdict import doubts
+from eqfinder.ode.verdict.causes import undeclared_limit
+from eqfinder.ode.verdict.misfit import FAR, PROVEN_WHITE, correlation_doubt, how_far, times_noise
 from eqfinder.ode.written.optima import FLAT, Attempt, fastest, holding
 from eqfinder.ode.written.profiles import Profile, combinations, profiles
 from eqfinder.ode.written.solving import Solved

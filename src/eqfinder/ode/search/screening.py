@@ -14,8 +14,8 @@ import numpy as np
 
 from eqfinder.arrays import Array
 from eqfinder.ode.joint.candidates import DEGREE_COST, FORM_DEGREE, Form, form_cost
-from eqfinder.ode.joint.dictionary import TAIL, Shape
 from eqfinder.ode.joint.start import term_size
+from eqfinder.ode.search.dictionary import TAIL, Shape
 
 MOST_FORMS = 3  # in one equation
 MOST_TERMS = 9

@@ -10,12 +10,12 @@ from eqfinder.data.spikes import spikes
 from eqfinder.ode.joint.fit import Fit, covariance_root, readings, refine
 from eqfinder.ode.joint.forcing import correlated_noise, lag_correlations
 from eqfinder.ode.joint.grid import Grid, Run, make_grid, transfer
-from eqfinder.ode.joint.moves import Landscape
 from eqfinder.ode.joint.noise_model import NoiseModel, choose_law, find_outliers, unskew
 from eqfinder.ode.joint.problem import NOISE_FLOOR, Problem
-from eqfinder.ode.joint.search import MOST_JOINT, RIVAL_MARGIN, Search
 from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.joint.start import set_up, variations, weigh
+from eqfinder.ode.search.moves import Landscape
+from eqfinder.ode.search.search import MOST_JOINT, RIVAL_MARGIN, Search
 
 MAX_WORK = 100_000_000  # nodes x states x unknowns; two such arrays are held, 1.6 GB in all
 LISTED = 12  # candidates on the shortlist of an equation, roughly

@@ -16,10 +16,10 @@ from eqfinder.arrays import Array
 from eqfinder.ode.joint.fit import FAR_MARGIN, Fit, faint_slack, linearise, refine, settle, tilt
 from eqfinder.ode.joint.forcing import is_forced
 from eqfinder.ode.joint.linearisation import Linearisation
-from eqfinder.ode.joint.moves import Landscape
 from eqfinder.ode.joint.problem import Problem
-from eqfinder.ode.joint.proposals import Equation
 from eqfinder.ode.joint.unknowns import Support
+from eqfinder.ode.search.moves import Landscape
+from eqfinder.ode.search.proposals import Equation
 
 RIVAL_MARGIN = 7.0  # nats behind the best within which a model still counts as a rival
 RIVALS = 10

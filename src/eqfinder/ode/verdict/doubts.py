@@ -8,11 +8,11 @@ from scipy.linalg import null_space
 from eqfinder.arrays import Array
 from eqfinder.data.records import Record
 from eqfinder.data.spikes import missing_code
-from eqfinder.ode.causes import undeclared_limit
 from eqfinder.ode.joint.fit import Fit, residuals
-from eqfinder.ode.joint.inference import Inference
 from eqfinder.ode.joint.problem import NOISE_FLOOR, Problem
 from eqfinder.ode.joint.specification import Specification
+from eqfinder.ode.search.inference import Inference
+from eqfinder.ode.verdict.causes import undeclared_limit
 from eqfinder.results import Doubt
 from eqfinder.terms.formatting import listed, percent, right_side
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from eqfinder.arrays import Array, rms
 from eqfinder.ode.joint.candidates import Form
-from eqfinder.ode.joint.dictionary import Shape, shapes, with_candidate, with_form
 from eqfinder.ode.joint.fit import Fit, linearise, posterior_mode
 from eqfinder.ode.joint.grid import Grid
 from eqfinder.ode.joint.problem import Problem
-from eqfinder.ode.joint.screening import Entry, Plain, Proposal, Regression, Screen
 from eqfinder.ode.joint.unknowns import Constant
+from eqfinder.ode.search.dictionary import Shape, shapes, with_candidate, with_form
+from eqfinder.ode.search.screening import Entry, Plain, Proposal, Regression, Screen
 from eqfinder.terms.library import tabulate
 
 ROWS = 64  # random mixtures of the dictionary, which span all of it that the record can tell apart

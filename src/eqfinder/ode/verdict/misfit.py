@@ -6,11 +6,11 @@ import numpy as np
 
 from eqfinder.arrays import Array
 from eqfinder.model.model import Model
-from eqfinder.ode.causes import is_a_map, likely_cause, undeclared_limit, understated_errors
 from eqfinder.ode.joint.fit import Fit
 from eqfinder.ode.joint.forcing import PROVEN_WHITE, Forcing, lag_correlations
-from eqfinder.ode.joint.inference import LOOKS_LIKE_NOISE
 from eqfinder.ode.joint.problem import Problem
+from eqfinder.ode.search.inference import LOOKS_LIKE_NOISE
+from eqfinder.ode.verdict.causes import is_a_map, likely_cause, undeclared_limit, understated_errors
 from eqfinder.results import Doubt
 from eqfinder.terms.formatting import digits, listed, percent
 
