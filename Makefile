@@ -7,15 +7,23 @@ PIN_OPTIONS = --universal --python-version 3.11 --no-annotate --custom-compile-c
 export OMP_NUM_THREADS ?= 1
 export OPENBLAS_NUM_THREADS ?= 1
 
+# With OTHER_ROUND_OFF=1, compute as an older processor would, and nudge the data by 1e-14.
+ifdef OTHER_ROUND_OFF
+book test: export NUMBA_CPU_NAME = generic
+book test: export OPENBLAS_CORETYPE = $(if $(filter x86_64,$(shell uname -m)),Nehalem,ARMV8)
+book test: WITH = NPY_DISABLE_CPU_FEATURES="$$($(BIN)/python -c 'import numpy; \
+	print(*numpy.show_config("dicts")["SIMD Extensions"].get("found", []))')"
+endif
+
 .PHONY: book test record lab lint setup setup-lab pins clean
 
 ## Run every chapter, on all cores or BOOK_JOBS of them, and build the site in _build/html.
 book: setup
-	$(BIN)/jupyter-book build . --warningiserror --nitpick --keep-going --all
+	$(WITH) $(BIN)/jupyter-book build . --warningiserror --nitpick --keep-going --all
 
-## Run the tests, the docstrings' examples and the chapters. ARGS goes to pytest.
+## Run the tests, the docstrings' examples and the chapters, likewise. ARGS goes to pytest.
 test: setup
-	$(BIN)/pytest $(ARGS)
+	$(WITH) $(BIN)/pytest --numprocesses $(or $(BOOK_JOBS),logical) --dist loadfile $(ARGS)
 
 ## Store the outputs that the tests expect of the chapters: all, or CHAPTERS="01 03".
 record: setup

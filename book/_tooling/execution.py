@@ -1,10 +1,13 @@
 """Run the chapters side by side before Sphinx reads them, and hand MyST-NB the results.
 
 They reach it through its cache. That is emptied first, as it cannot see a change in the library.
+A chapter that fails does not stop the others, and the build ends by naming each failed cell.
 """
 
 import os
 import shutil
+import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
@@ -14,8 +17,11 @@ from jupyter_cache import get_cache
 from jupyter_cache.base import CacheBundleIn
 from jupyter_cache.executors.utils import single_nb_execution
 from myst_nb.core.read import create_nb_reader
-from sphinx.errors import ExtensionError
+from nbclient.exceptions import CellExecutionError, DeadKernelError
 from sphinx.util import logging
+
+ERROR_WIDTH = 160  # characters of each error in the closing lines
+CHECK_SLIDERS = "from booktools.sliders import check_sliders\ncheck_sliders()"
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +45,7 @@ def run_chapters(app, env, docnames):
         text = path.read_text(encoding="utf-8")
         if reader := create_nb_reader(str(path), env.myst_config, config, text):
             notebooks[path] = reader.read(text)
+            notebooks[path].cells.append(nbformat.v4.new_code_cell(CHECK_SLIDERS))
 
     # A thread only waits for its kernel. The longest pages start first, so that all end together.
     pool = ThreadPoolExecutor(int(os.environ.get("BOOK_JOBS") or joblib.cpu_count()))
@@ -47,14 +54,36 @@ def run_chapters(app, env, docnames):
         pool.submit(single_nb_execution, notebooks[path], str(path.parent), **options): path
         for path in sorted(notebooks, key=lambda path: -path.stat().st_size)
     }
+    failures = []
     try:
         for job in as_completed(jobs):
-            path, result = jobs[job], job.result()
+            path = jobs[job]
+            if isinstance(job.exception(), DeadKernelError):
+                failures.append(f"{path.relative_to(app.srcdir)}: the kernel died; out of memory?")
+                continue
+            result = job.result()
             if result.err:
-                raise ExtensionError(f"{path.name} failed:\n{result.exc_string}")
+                logger.info(f"{path.name} failed:\n{result.exc_string}")
+                failures.append(_failed_cell(path.relative_to(app.srcdir), result))
+                continue
+            result.nb.cells.pop()
             logger.info(f"Ran {path.name} in {result.time:.0f} s")
             nbformat.write(result.nb, folder / f"{path.stem}.ipynb")
             bundle = CacheBundleIn(result.nb, str(path))
             cache.cache_notebook_bundle(bundle, check_validity=False, overwrite=True)
     finally:
         pool.shutdown(cancel_futures=True)
+    if failures:  # an exception would bury these lines under Sphinx's own traceback
+        sys.exit("\n".join(["\nThese cells failed; the details are above.", *sorted(failures)]))
+
+
+def _failed_cell(path, result):
+    """The file and line of the cell at which a run stopped, and its error."""
+    started = [i for i, cell in enumerate(result.nb.cells) if cell.get("execution_count")]
+    last, lines = max(started, default=0), result.nb.metadata["source_map"]
+    place = f"{path}:{lines[last]}" if last < len(lines) else f"{path}, a slider after the end"
+    if isinstance(result.err, CellExecutionError):
+        error = f"{result.err.ename} {result.err.evalue}"
+    else:
+        error = f"{type(result.err).__name__} {result.err}"
+    return f"{place}: {textwrap.shorten(error, ERROR_WIDTH)}"

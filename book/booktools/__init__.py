@@ -1,10 +1,14 @@
 """What the chapters share: one figure style, sliders, tables and numbers for the prose.
 
-Importing the package applies the figure style.
+Importing the package in a notebook applies the figure style. Elsewhere it changes no setting.
 """
 
+import os
 from pathlib import Path
 
+from IPython import get_ipython
+
+from booktools import round_off
 from booktools.sliders import slider
 from booktools.styles import COLOURS, colour, line, points, style, use_book_style
 from booktools.text import glue, number, table
@@ -27,5 +31,8 @@ __all__ = [
     "table",
 ]
 
-use_book_style()
-progress.QUIET_SECONDS = float("inf")  # else a slow machine would print into the pages
+if get_ipython():
+    use_book_style()
+    progress.QUIET_SECONDS = float("inf")  # else a slow machine would print into the pages
+if os.environ.get("OTHER_ROUND_OFF"):
+    round_off.nudge_data()

@@ -2,20 +2,29 @@
 
 With a kernel they are ipywidgets that redraw on demand. The built book has no kernel, so there
 every frame is drawn ahead and `_static/slider.js` switches between them.
+
+A live slider draws long after its cell has run, when later cells may have given its names other
+values. So it keeps the notebook's variables as they were when it was made.
 """
 
 import base64
+import functools
 import html
 import io
 import itertools
 import os
+import sys
+import traceback
 from collections.abc import Mapping
+from types import FunctionType
 
 import ipywidgets
 from IPython.display import HTML, display
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
+
+_checks = []  # one for each slider of a page that is being built
 
 
 def slider(draw, controls, *, alt, start=None, figsize=(6.0, 3.0)):
@@ -37,13 +46,48 @@ def slider(draw, controls, *, alt, start=None, figsize=(6.0, 3.0)):
     options = {label: _captioned(values) for label, values in controls.items()}
     start = tuple(start or [0] * len(options))
 
-    def frame(positions):
+    def frame(positions, draw=draw):
         fig = Figure(figsize=figsize, dpi=120)
         draw(fig, *(pairs[i][1] for pairs, i in zip(options.values(), positions, strict=True)))
         return _data_url(fig)
 
-    build = _drawn_ahead if os.environ.get("BOOK_STATIC") else _live
-    display(build(frame, options, start, html.escape(alt)))
+    later_frame = functools.partial(frame, draw=_with_present_variables(draw))
+    if os.environ.get("BOOK_STATIC"):
+        every = itertools.product(*(range(len(pairs)) for pairs in options.values()))
+        frames = {positions: frame(positions) for positions in every}
+        _checks.append((list(options), later_frame, start, frames[start]))
+        display(_drawn_ahead(frames, options, start, html.escape(alt)))
+    else:
+        display(_live(frame(start), later_frame, options, start, html.escape(alt)))
+
+
+def check_sliders():
+    """Redraw each slider as a live notebook would. The build calls this after the last cell."""
+    for labels, later_frame, positions, picture in _checks:
+        if later_frame(positions) != picture:
+            raise AssertionError(
+                f"the slider {labels} now draws another picture; it must seed its own noise, "
+                "and no later cell may change its data in place"
+            )
+
+
+def _with_present_variables(draw):
+    """A copy of `draw` that, like the notebook's functions that it calls, sees no later change."""
+    notebook, kept = vars(sys.modules["__main__"]), {}
+
+    def rebound(value):
+        if type(value) is functools.partial:
+            return functools.partial(rebound(value.func), *value.args, **value.keywords)
+        if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
+            return functools.cache(rebound(value.__wrapped__))
+        if isinstance(value, FunctionType) and value.__globals__ is notebook:
+            copy = FunctionType(value.__code__, kept, None, value.__defaults__, value.__closure__)
+            copy.__kwdefaults__ = value.__kwdefaults__
+            return copy
+        return value
+
+    kept.update({name: rebound(value) for name, value in notebook.items()})
+    return rebound(draw)
 
 
 class _Panel(ipywidgets.VBox):
@@ -51,8 +95,11 @@ class _Panel(ipywidgets.VBox):
         return "<figure with sliders>"
 
 
-def _live(frame, options, start, alt):
-    picture = ipywidgets.HTML()
+def _live(first, frame, options, start, alt):
+    def image(source):
+        return f'<img src="{source}" alt="{alt}" style="max-width: 100%">'
+
+    picture = ipywidgets.HTML(image(first))
     sliders = [
         ipywidgets.SelectionSlider(
             options=[caption for caption, _ in pairs],
@@ -65,17 +112,18 @@ def _live(frame, options, start, alt):
         for (label, pairs), position in zip(options.items(), start, strict=True)
     ]
 
-    def redraw(_change=None):
-        source = frame([control.index for control in sliders])
-        picture.value = f'<img src="{source}" alt="{alt}" style="max-width: 100%">'
+    def redraw(_change):
+        try:
+            picture.value = image(frame([control.index for control in sliders]))
+        except Exception:  # Jupyter would put it in a log that nobody opens
+            picture.value = f'<pre role="alert">{html.escape(traceback.format_exc())}</pre>'
 
     for control in sliders:
         control.observe(redraw, "index")
-    redraw()
     return _Panel([*sliders, picture])
 
 
-def _drawn_ahead(frame, options, start, alt):
+def _drawn_ahead(frames, options, start, alt):
     parts = []
     for (label, pairs), position in zip(options.items(), start, strict=True):
         captions = "".join(
@@ -86,9 +134,9 @@ def _drawn_ahead(frame, options, start, alt):
             f'<label><span>{html.escape(label)}</span><input type="range" autocomplete="off" '
             f'max="{len(pairs) - 1}" value="{position}"><output>{captions}</output></label>'
         )
-    for positions in itertools.product(*(range(len(pairs)) for pairs in options.values())):
+    for positions, source in frames.items():
         parts.append(
-            f'<img data-positions="{",".join(map(str, positions))}" src="{frame(positions)}" '
+            f'<img data-positions="{",".join(map(str, positions))}" src="{source}" '
             f'alt="{alt}"{"" if positions == start else " hidden"}>'
         )
     return HTML(f'<div class="book-slider">{"".join(parts)}</div>')

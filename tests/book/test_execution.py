@@ -24,6 +24,14 @@ while not pathlib.Path("{other}.log").exists():  # ends only if the two run toge
 import library
 ```
 """
+SPOILT_SLIDER = """
+```{code-cell} ipython3
+from booktools import slider
+y = [0, 1]
+slider(lambda fig, height: fig.subplots().plot(y), {"Height": [1]}, alt="A line")
+y.append(0)
+```
+"""
 
 
 def test_a_change_in_the_library_reaches_the_next_build(tmp_path):
@@ -51,10 +59,16 @@ def test_a_change_in_the_library_reaches_the_next_build(tmp_path):
     assert status == 0, log
     assert "42042" in (tmp_path / "_build" / "html" / "book" / "b.html").read_text(encoding="utf-8")
     assert (book / "a.log").read_text() == "ran "
-    faults = {
-        "assert False, 'it moved'": "it moved",
-        "import warnings; warnings.warn('')": "stderr",
-    }
-    for library, cause in faults.items():
-        status, log = build(library)
-        assert status != 0 and cause in log
+    status, log = build("import warnings; warnings.warn('')")
+    assert status != 0 and "stderr" in log
+
+    # One page fails in a cell, and the other in a slider whose data a later cell changes.
+    with open(book / "a.md", "a") as page:
+        page.write("\n```{code-cell} ipython3\nassert False, 'it moved'\n```\n")
+    with open(book / "b.md", "a") as page:
+        page.write(SPOILT_SLIDER)
+    status, log = build("")
+    first, second = log.splitlines()[-2:]
+    line = (book / "a.md").read_text().splitlines().index("assert False, 'it moved'")
+    assert status != 0 and first == f"book/a.md:{line}: AssertionError it moved"
+    assert second.startswith("book/b.md, a slider") and "['Height'] now draws another" in second
