@@ -13,8 +13,10 @@ QUIET_SECONDS = 3.0
 def progress(enabled: bool = True) -> Iterator[Callable[[], object]]:
     """Yield a function to call after each step. The line is wiped at the end."""
     in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
+    stream = sys.stdout if in_notebook else sys.stderr
+    enabled = enabled and stream is not None  # a program with no console has none
     with tqdm(
-        file=sys.stdout if in_notebook else sys.stderr,
+        file=stream,
         disable=True if not enabled else False if in_notebook else None,  # None: unless a terminal
         delay=QUIET_SECONDS,
         leave=False,

@@ -190,3 +190,20 @@ def test_a_failed_plot_leaves_the_old_figure(run, monkeypatch):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", fail_half_way)
     status, _, err = run("a.csv", "--degree", "1", "--plot", "fit.png")
     assert (status, Path("fit.png").read_bytes()) == (2, b"old") and "no font" in err
+
+
+def test_options_may_stand_between_the_equations_and_a_long_file(run, capsys):
+    pd.read_csv("a.csv").melt("t", "x").to_csv("long.csv", index=False)
+    assert main(["fit", "x' = -k*x", "--long", "variable,value", "long.csv", "--json"]) == 0
+    rate = json.loads(capsys.readouterr().out)["constants"]["k"]["value"]
+    assert rate == pytest.approx(0.7, abs=0.01)
+    with pytest.raises(SystemExit):
+        main(["fit", "x' = -k*x", "--lung", "long.csv"])
+    assert "unrecognized arguments: --lung" in capsys.readouterr().err
+
+
+def test_a_program_with_no_console_can_run_a_long_fit(run, monkeypatch):
+    monkeypatch.setattr("eqfinder.progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys, "stderr", None)
+    assert main(["fit", "x' = -k*x", "a.csv", "--save", "a.json"]) == 0
+    assert eqfinder.load("a.json").constants["k"].value == pytest.approx(0.7, abs=0.01)

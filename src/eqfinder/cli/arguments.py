@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+from collections.abc import Sequence
 from typing import Any
 
 import eqfinder
@@ -18,6 +19,18 @@ _FIT_EXAMPLES = """examples:
   eqfinder fit drug.txt doses.csv --run Subject --vary ka,V --bounds ka=0:
 """
 _LISTED: dict[str, Any] = {"type": lambda text: _items(text), "action": "extend"}
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Read the command line, on which files may stand before, between or after the options."""
+    parser = make_parser()
+    args, rest = parser.parse_known_args(argv)
+    options = rest[: rest.index("--")] if "--" in rest else rest
+    if unknown := [word for word in options if word.startswith("-")]:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if rest:
+        args.files += [word for word in rest if word != "--"]
+    return args
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -71,6 +84,7 @@ def _add_columns(command: argparse.ArgumentParser) -> Any:
         "--columns", **_LISTED, metavar="A,B", help="the measured columns (default: all of numbers)"
     )
     add("--run", metavar="COLUMN", help="the column that names each row's run")
+    add("--long", type=_items, metavar="NAME,VALUE", help="the two columns of a long table")
     add("--names", **_LISTED, metavar="A,B", help="names for the columns, in place of their labels")
     return group
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import eqfinder
-from eqfinder.cli.arguments import discover_options, fit_options, make_parser
+from eqfinder.cli.arguments import discover_options, fit_options, parse
 from eqfinder.files import write_safely
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
-    args = make_parser().parse_args(argv)
+    args = parse(argv)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
@@ -65,7 +65,7 @@ def _model(args: argparse.Namespace) -> "Model":
     options = fit_options(args) if written else discover_options(args)
     text = _equations(args.equations) if written else ""
     further = [*(options.get("inputs") or []), *error_columns(options["noise"])]
-    form = ("run", "decimal", "dates", "separator", "header", "sheet", "encoding")
+    form = ("run", "long", "decimal", "dates", "separator", "header", "sheet", "encoding")
     reading: dict[str, Any] = {name: getattr(args, name) for name in form} | {
         "time": args.time if args.step is None else False,
         "columns": args.columns and list(dict.fromkeys(args.columns + further)),
@@ -169,8 +169,10 @@ def _say(message: str) -> None:
     _write(f"eqfinder: {message}".replace("\n", " "), sys.stderr)
 
 
-def _write(text: str, stream: TextIO) -> None:
+def _write(text: str, stream: TextIO | None) -> None:
     """Print, spelling out control characters and whatever the terminal cannot show."""
+    if stream is None:  # as in a program with no console
+        return
     shown = "".join(
         ascii(c)[1:-1] if c != "\n" and unicodedata.category(c).startswith("C") else c for c in text
     )

@@ -1,5 +1,7 @@
 """Read times, given as numbers, dates or durations, and notice a clock that starts again."""
 
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -62,6 +64,34 @@ def restarts(t: Array) -> list[int]:
         if min(again, earlier) >= max(3, min(np.unique(before).size, np.unique(after).size) / 4):
             found.append(int(row))
     return found
+
+
+def spare_time(unused: Mapping[Any, Any], run: Array | None) -> Any:
+    """Among columns that the equations do not use, the label of the one that is the time, or None.
+
+    Counting rows in place of a time would rescale every rate, so it is never done in silence.
+    """
+    varied = {k: np.asarray(v) for k, v in unused.items() if len(set(map(str, v))) > 1}
+    steps = {k: _steps(v.astype(float), run) for k, v in varied.items() if v.dtype.kind in "iuf"}
+    rising = [label for label, step in steps.items() if step.size and (step > 0).all()]
+    remedy = "name the time (t=, or --time), or give the step between rows (t=1, or --step 1)"
+    if len(rising) == 1 and np.allclose(steps[rising[0]], steps[rising[0]][0], 1e-3, 0):
+        warnings.warn(f"took the column {rising[0]!r} as the time; if not, {remedy}", stacklevel=5)
+        return rising[0]
+    if rising:
+        raise ValueError(f"{' or '.join(map(repr, rising))} could be the time; {remedy}")
+    if varied:
+        warnings.warn(f"counted rows as the time, and left out {[*varied]}; {remedy}", stacklevel=5)
+    return None
+
+
+def _steps(t: Array, run: Array | None) -> Array:
+    """The steps within runs, other than those of zero between replicates."""
+    if run is None:
+        run = np.searchsorted(restarts(t), np.arange(len(t)), side="right")
+    order = np.argsort(run, kind="stable")
+    steps = np.diff(t[order])[np.diff(run[order]) == 0]
+    return steps[steps != 0]
 
 
 def _finite(t: Array) -> Array:

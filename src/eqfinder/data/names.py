@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+PHRASE_LENGTH = 40  # characters of a label in words that go into its name
+
 _UNIT = re.compile(r"(?<=\S)\s*[(\[][^()\[\]]*[)\]]\s*$")
 _CLEARLY_TIME = re.compile(r"t|(elapsed[ _]?)?time([ _/].*|stamp)?|date[ _]?time|t[_/](s|ms|min|h)")
 _MAYBE_TIME = re.compile(
@@ -19,7 +21,8 @@ _MAYBE_TIME = re.compile(
 
 def without_unit(label: object) -> str:
     """'Hare (thousands)' and 'Hare [1000]' become 'Hare'."""
-    return _UNIT.sub("", str(label)[:200]).strip()
+    text = str(label)  # only its end is searched, which bounds the work
+    return (text[:-200] + _UNIT.sub("", text[-200:])).strip()
 
 
 def plain(label: object) -> str:
@@ -30,10 +33,13 @@ def plain(label: object) -> str:
 def identifiers(labels: Sequence[object]) -> list[str]:
     """Distinct identifiers for the labels. A unit in brackets goes, unless it tells two apart."""
     short = [without_unit(label) for label in labels]
+    heads = [text[:PHRASE_LENGTH] for text in short]
     names: list[str] = []
     for i, label in enumerate(labels):
         text = short[i] if short.count(short[i]) == 1 else str(label)
-        text = unicodedata.normalize("NFKC", text)[:40]  # as Python's own parser does
+        text = unicodedata.normalize("NFKC", text)  # as Python's own parser does
+        if not text.isidentifier() and heads.count(heads[i]) == 1:
+            text = text[:PHRASE_LENGTH]
         if not text.isidentifier():
             words = "".join(c if f"_{c}".isidentifier() else " " for c in text).split()
             text = "_".join(words) or str(i)

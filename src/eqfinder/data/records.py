@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from eqfinder.arrays import Array
-from eqfinder.data.clocks import Clock, read_times, restarts
-from eqfinder.data.names import find_column, identifiers, time_column
+from eqfinder.data.clocks import Clock, read_times, restarts, spare_time
+from eqfinder.data.names import PHRASE_LENGTH, find_column, identifiers, time_column, without_unit
 
 MIN_TIMES = 5
 MAX_SAMPLES = 1_000_000
@@ -94,12 +94,10 @@ def read_record(
     `extra` names columns to set apart. `only` maps the columns wanted to their names, when the
     equations are given: others are then ignored, and any number of readings will do.
     """
-    several = (
-        isinstance(x, list | tuple)
-        and len(x) > 0
-        and all(np.ndim(p) and hasattr(p, "shape") for p in x)
-    )
+    several = isinstance(x, list | tuple) and len(x) > 0 and all(map(_is_table, x))
     tables = [_as_table(part) for part in (x if several else [x])]
+    for table in tables if only else ():
+        _match_long_labels(table, only or {})
     if (total := sum(table.length for table in tables)) > MAX_SAMPLES:
         raise ValueError(
             f"x has {total:,} rows, and the limit is {MAX_SAMPLES:,}; average or thin the record"
@@ -116,7 +114,8 @@ def read_record(
             tags, tag_labels = (None, []) if run is None else _run_numbers(table.take(run, "run"))
             extras.append(_numbers({key: table.take(key, "error bar") for key in extra}, table))
             drive = _take_inputs(table, _own_inputs(inputs, number, len(tables), several))
-            time, clock = _take_times(table, own_t, clock)
+            unused = {} if only is None else _unused(table, only)
+            time, clock = _take_times(table, own_t, clock, unused, tags)
             if not number and tables[0].labelled:
                 gone = [k for k in before if k not in (*table.columns, *drive, *extra, run)]
                 time_name = identifiers(gone[:1])[0] if gone else None
@@ -175,10 +174,18 @@ def read_record(
     return record
 
 
+def _is_table(part: Any) -> bool:
+    """Whether an item of a list is a whole run, and not one row."""
+    if isinstance(part, Mapping):
+        return any(np.ndim(column) for column in part.values())
+    return hasattr(part, "shape") and np.ndim(part) > 0
+
+
 def _as_table(x: Any) -> _Columns:
     if isinstance(x, str) or hasattr(x, "__fspath__"):
         raise ValueError("x is a file's name; pass eqfinder.read_table(name) instead")
-    if isinstance(x, Mapping):
+    rows = isinstance(x, list | tuple) and x and all(isinstance(row, Mapping) for row in x)
+    if rows or isinstance(x, Mapping):
         import pandas as pd
 
         x = pd.DataFrame(x)
@@ -202,6 +209,23 @@ def _as_table(x: Any) -> _Columns:
         )
     columns = array.reshape(len(array), -1).T
     return _Columns(dict(enumerate(columns)), None, False, array.ndim == 1, len(array))
+
+
+def _match_long_labels(table: _Columns, only: Mapping[str, str]) -> None:
+    """A long label may be wanted in full or cut short; give it the form that is wanted."""
+    names = identifiers(list(table.columns))
+    for label, name in zip(list(table.columns), names, strict=True):
+        if name not in only and len(str(label)) > PHRASE_LENGTH:
+            forms = identifiers(["_".join(without_unit(label).split()), name[:PHRASE_LENGTH]])
+            if free := [k for k in forms if k in only and k not in (*names, *table.columns)]:
+                table.columns = {free[0] if k == label else k: v for k, v in table.columns.items()}
+
+
+def _unused(table: _Columns, only: Mapping[str, str]) -> dict[Any, Any]:
+    """The labelled columns that are not wanted, unless none is."""
+    spelt = zip(table.columns, identifiers(list(table.columns)), strict=True)
+    unused = {k: table.columns[k] for k, name in spelt if isinstance(k, str) and name not in only}
+    return unused if len(unused) < len(table.columns) else {}
 
 
 def _keep_only(table: _Columns, only: Mapping[str, str]) -> None:
@@ -255,7 +279,9 @@ def _take_inputs(table: _Columns, inputs: Any) -> dict[Any, Any]:
     return {label: table.take(label, "input") for label in labels}
 
 
-def _take_times(table: _Columns, t: Any, clock: Clock) -> tuple[Array, Clock]:
+def _take_times(
+    table: _Columns, t: Any, clock: Clock, unused: dict[Any, Any], run: Array | None
+) -> tuple[Array, Clock]:
     if not table.length:
         raise ValueError(f"x has no rows; at least {MIN_TIMES} different times are needed")
     label = time_column(table.columns) if table.labelled and t is None else None
@@ -265,6 +291,9 @@ def _take_times(table: _Columns, t: Any, clock: Clock) -> tuple[Array, Clock]:
             f"both the index and the column {label!r} could be the time; name one in t=, "
             "or pass t=x.index"
         )
+    numbered = index_name == "index" and np.asarray(table.index).dtype.kind in "iu"
+    if t is None and label is None and numbered and clock.unit != "samples":
+        label = spare_time(unused, run)
     if isinstance(t, str):
         named_index = getattr(table.index, "name", None) == t and t not in table.columns
         t = table.index if named_index else table.take(t, "time")
@@ -302,7 +331,8 @@ def _run_numbers(column: Any) -> tuple[Array, list[Any]]:
         raise ValueError(
             f"the run column is empty in row {np.argmin(numbers)} (from 0); fill it in"
         )
-    plain = [k if isinstance(k, int | float | str) else str(k) for k in labels.tolist()]
+    plain = [k.item() if isinstance(k, np.number | np.bool_) else k for k in labels.tolist()]
+    plain = [k if isinstance(k, int | float) and abs(k) < np.inf else str(k) for k in plain]
     return np.asarray(numbers), plain
 
 

@@ -44,6 +44,10 @@ class Stored(str):
     """A number from a workbook. Its decimal mark is a point, whatever the text cells use."""
 
 
+class Flag(Stored):
+    """A workbook's TRUE or FALSE, as 1 or 0."""
+
+
 def kind_of(cell: str) -> str:
     """One of "missing", "number", "date", "clock" and "text"."""
     return next((kind for kind, form in _KINDS if form.fullmatch(cell[:60])), "text")

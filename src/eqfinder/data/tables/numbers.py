@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from eqfinder.data.tables.cells import NUMBER, Stored, kind_of, refuse, split
+from eqfinder.data.tables.cells import NUMBER, Flag, Stored, kind_of, refuse, split
 
 _DIGITS = {
     ".": r"(?:\d*|[1-9]\d{0,2}(?:[, ']\d{3})+)(?:\.\d*)?",
@@ -34,6 +34,9 @@ def read_numbers(column: pd.Series, mark: str) -> pd.Series:
     problem = "which is not a finite number; correct it or leave it empty"
     refuse(rest, rest.map(kind_of) != "missing", problem)
     cells, fits = column.drop(rest.index), parts.digits.str.fullmatch(_DIGITS[mark])
+    flags = cells.map(lambda cell: isinstance(cell, Flag)).astype(bool)
+    if not flags.all():  # a whole column is a switch, but one alone comes from an IF with no else
+        refuse(cells[flags].replace({"0": "FALSE", "1": "TRUE"}), flags[flags], problem)
     refuse(cells, ~fits, f"but the decimal mark is {mark!r}; use one mark throughout")
     odd = ~parts.unit.isin(parts.unit.mode()[:1])
     refuse(cells, odd, "unlike the other cells; give all the same unit, or none")

@@ -12,6 +12,7 @@ from eqfinder.data.names import find_column, plain
 from eqfinder.data.tables.cells import UNCOMPUTED, TableError, is_value, kind, kind_of, refuse
 from eqfinder.data.tables.dates import ORDERS
 from eqfinder.data.tables.layout import find_columns
+from eqfinder.data.tables.long import gather, spread
 from eqfinder.data.tables.numbers import decimal_mark, read_numbers
 from eqfinder.data.tables.sources import read_rows
 from eqfinder.data.tables.timing import (
@@ -33,6 +34,7 @@ def read_table(
     time: str | Literal[False] | None = None,
     columns: Sequence[str] | None = None,
     run: str | None = None,
+    long: Sequence[str] | None = None,
     decimal: str | None = None,
     dates: str | None = None,
     separator: str | None = None,
@@ -55,6 +57,11 @@ def read_table(
         label are called column1, column2, ...
     run : str, optional
         A column that names each row's run. It is kept as text; give it to `discover` too.
+    long : (str, str), optional
+        The columns of names and of values in a long table, which has one line for each reading.
+        They become one column for each name, and the other columns are carried along. Each run's
+        rows are put in order of time. Replicates keep rows of their own, and a reading that stands
+        after a dose at the same time stays in a later row.
     decimal : {".", ","}, optional
     dates : {"dmy", "mdy", "ymd"}, optional
         The order of day, month and year in dates such as 01/02/2024.
@@ -98,11 +105,14 @@ def read_table(
         raise ValueError(f"dates is {dates!r}; use one of {', '.join(ORDERS)}")
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise ValueError(f"separator is {separator!r}; give one character, 'tab' or 'space'")
+    if long is not None and (isinstance(long, str) or len(long) != 2):
+        raise ValueError(f"long is {long!r}; give two columns, of the names and of the values")
     notes: list[str] = []
     try:
         rows, separator = read_rows(path, sheet, encoding, separator, notes)
         found = find_columns(rows, separator, header, notes)
-        timing, states, runs = _choose(found, time, columns, run, separator, notes)
+        found, names = spread(found, long) if long else (found, None)
+        timing, states, runs = _choose(found, time, columns, run, names, separator, notes)
         for column in [*timing, *states, *runs]:
             problem = "whose value is not stored; open the workbook in a spreadsheet and save it"
             refuse(column, column == UNCOMPUTED, problem)
@@ -120,7 +130,10 @@ def read_table(
             frame = frame[~lacking]
         if timing:
             times = read_time([column.loc[frame.index] for column in timing], mark, dates, notes)
+        lines = frame.index
         frame.index = pd.Index(times, name=timing[0].name) if timing else range(len(frame))
+        if names is not None:
+            frame = gather(frame, names.loc[lines], [str(column.name) for column in runs], notes)
     except ValueError as error:
         raise TableError(f"{os.fspath(path)}: {error}") from error.__cause__
     for note in dict.fromkeys(notes):
@@ -133,6 +146,7 @@ def _choose(
     time: object,
     wanted: Sequence[str] | None,
     run: str | None,
+    long_names: pd.Series | None,
     separator: str | None,
     notes: list[str],
 ) -> tuple[list[pd.Series], ...]:
@@ -150,10 +164,13 @@ def _choose(
         timing = named_time([*free.values()], bool(runs), notes) or named_time(states, True, notes)
         if not timing and numeric and len(numeric + states) > 1:
             timing = first_as_time(numeric, notes)
+        if not timing and numeric and states:
+            notes.append("found no time, so rows will be counted; or name it (time=, or --time)")
     used = [column.name for column in timing]
     if states := [column for column in states if column.name not in used]:
         return timing, states, runs
-    times, left_out = list(zip(*timing, strict=True)), list[pd.Series]()
+    keys = timing if long_names is None or not timing else [*timing, long_names]
+    times, left_out = list(zip(*keys, strict=True)), list[pd.Series]()
     for column in (rest := [column for column in free.values() if column.name not in used]):
         # Rows that share a time are replicates, unless a column tells them apart.
         named = kind(column) == "text" or _RUN.fullmatch(plain(column.name))
@@ -161,7 +178,8 @@ def _choose(
         if few and len(set(times)) < len(set(zip(times, column, strict=True))) == len(times):
             raise TableError(
                 f"the times repeat, and the column {column.name!r} tells the rows apart; if it "
-                "names runs, say so (run=, or --run), and else choose the columns (columns=, "
+                "names runs, say so (run=, or --run); if it names what was measured, give it with "
+                "the column of values (long=, or --long); and else choose the columns (columns=, "
                 "or --columns), with one column for each state"
             )
         filled = column.iloc[:5000].map(is_value)

@@ -16,7 +16,7 @@ import openpyxl
 from openpyxl.utils.datetime import to_excel
 
 from eqfinder.data.records import MAX_SAMPLES, MIN_TIMES
-from eqfinder.data.tables.cells import UNCOMPUTED, Stored, TableError, is_value
+from eqfinder.data.tables.cells import UNCOMPUTED, Flag, Stored, TableError, is_value
 
 Rows = dict[int, list[str]]  # from the number of each line that is not blank to its cells
 
@@ -192,6 +192,8 @@ def _as_text(cell: Any, written: Any) -> str:
     value = cell.value
     if value is None:  # a formula that gave empty text has the type "str"
         return UNCOMPUTED if written.data_type == "f" and cell.data_type != "str" else ""
+    if isinstance(value, bool):
+        return Flag(int(value))
     if isinstance(value, int | float):
         return Stored(repr(float(value)).removesuffix(".0"))
     if isinstance(value, datetime.datetime | datetime.timedelta):
