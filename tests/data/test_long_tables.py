@@ -77,3 +77,8 @@ def test_names_read_at_different_times_share_one_clock(read):
 def test_faults_are_named(read, line, long, message):
     with pytest.raises(ValueError, match=message):
         read(f"t,name,value\n0,x,1\n0,y,2\n1,x,2\n1,y,4\n{line}\n3,x,1\n", long)
+
+
+def test_names_that_differ_only_in_case_get_a_note(read):
+    with pytest.warns(UserWarning, match=r"kept the names \['Hare', 'HARE'\] apart"):
+        assert list(read("t,name,value\n0,Hare,1\n1,HARE,2\n2,Hare,3\n")) == ["Hare", "HARE"]

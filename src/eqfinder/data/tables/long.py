@@ -11,7 +11,9 @@ from eqfinder.data.tables.cells import TableError, is_value, refuse
 from eqfinder.data.tables.sources import MAX_CELLS, MAX_COLUMNS
 
 
-def spread(columns: list[pd.Series], long: Sequence[str]) -> tuple[list[pd.Series], pd.Series]:
+def spread(
+    columns: list[pd.Series], long: Sequence[str], notes: list[str]
+) -> tuple[list[pd.Series], pd.Series]:
     """The columns with one for each name in place of the two, and the name on each line."""
     free = {column.name: column for column in columns}
     names = free.pop(find_column(list(free), long[0], "name"))
@@ -25,6 +27,9 @@ def spread(columns: list[pd.Series], long: Sequence[str]) -> tuple[list[pd.Serie
             f"the column {names.name!r} holds {len(labels):,} different names, which is too many; "
             "give the column of names first, and that of the values second"
         )
+    folded = pd.Series(labels).str.casefold().str.strip(".")
+    if alike := labels[folded.duplicated(keep=False)].tolist():
+        notes.append(f"kept the names {alike} apart; if they are the same, spell them alike")
     return [*free.values(), *(values.where(names == k, "").rename(k) for k in labels)], names
 
 

@@ -111,7 +111,7 @@ def read_table(
     try:
         rows, separator = read_rows(path, sheet, encoding, separator, notes)
         found = find_columns(rows, separator, header, notes)
-        found, names = spread(found, long) if long else (found, None)
+        found, names = spread(found, long, notes) if long else (found, None)
         timing, states, runs = _choose(found, time, columns, run, names, separator, notes)
         for column in [*timing, *states, *runs]:
             problem = "whose value is not stored; open the workbook in a spreadsheet and save it"
