@@ -36,11 +36,15 @@ parts:
     numbered: 1
     chapters:
       - file: book/19-measured-data
+      - file: book/20-family
       - file: book/21-your-own-data
       - file: book/22-which-method
   - caption: Reference
     chapters:
       - file: book/what-reproduces
+      - file: book/glossary
       - file: book/notation
+      - file: book/gaussian-algebra
+      - file: book/for-teachers
       - file: book/api
       - file: book/bibliography
