@@ -125,7 +125,7 @@ class Linearisation:
     def volume_gradient(self) -> Array:
         """The slope of `log_volume` in the unknowns.
 
-        With no slack its two parts all but cancel. With random forcing it alone tells damping
+        With no slack it hardly moves the fit. With random forcing it alone tells damping
         from growth, since the defects of a stationary path look the same backwards.
         """
         problem, defect, h = self._problem, self._defect, self._problem.grid.h
