@@ -6,7 +6,7 @@ from scipy.interpolate import RectBivariateSpline
 
 from eqfinder import discover_pde
 from eqfinder.datasets.field_problems import ADVECTION_DIFFUSION, FISHER, KORTEWEG_DE_VRIES
-from eqfinder.datasets.field_systems import POROUS_MEDIUM
+from eqfinder.datasets.field_systems import POROUS_MEDIUM, FieldSystem, period
 from eqfinder.fields.gaps import bridges, gross_outliers
 
 TRUE = {term: value.item() for term, value in FISHER.coefficients.items()}
@@ -104,3 +104,23 @@ def test_axes_may_be_uneven(spacing):
     t, x = (grid[0] + np.ptp(grid) * spacing(len(grid)) for grid in (FISHER.t, FISHER.x))
     u = RectBivariateSpline(FISHER.t, FISHER.x, FISHER.u, kx=5, ky=5)(t, x)
     assert_fisher(discover_pde(measured(u), t=t, x=x))
+
+
+SHOCK = FieldSystem(
+    "Shock",
+    {"u": {"uu_x": -1, "u_xx": 0.1}},
+    t=np.linspace(0, 6, 101),
+    space=(period(-8, 8, 384),),
+    start=lambda x: {"u": -np.sin(np.pi * x / 8) + 0.5 * np.exp(-((x + 2) ** 2))},
+    substeps=10,
+)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_steep_front_on_a_ragged_axis_brings_in_no_false_term(seed):
+    rng = np.random.default_rng(seed)
+    kept = 2 * np.sort(rng.choice(192, 130, replace=False))
+    u = SHOCK.fields["u"][:, kept]
+    u = u + 0.1 * u.std() * rng.normal(size=u.shape)
+    model = discover_pde(u, t=SHOCK.t, x=SHOCK.space[0][kept])
+    assert model.coefficients == pytest.approx({"u*u_x": -1, "u_xx": 0.1}, rel=0.1)

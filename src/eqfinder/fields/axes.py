@@ -78,6 +78,18 @@ def stencils(grid: Array, at: Array, order: int, *, size: int, degree: int) -> s
     return sparse.csr_array((weights.ravel(), columns.ravel(), starts), (len(at), len(grid)))
 
 
+def is_even(grid: Array) -> bool:
+    """Whether all the steps are equal."""
+    steps = np.diff(grid)
+    return bool(np.allclose(steps, steps[0]))
+
+
+def resampling(grid: Array, points: Array) -> sparse.csr_array:
+    """The matrix that takes samples on an uneven grid to other points, by local quintics."""
+    # Twice the samples that the degree needs keep the weights small where samples nearly coincide.
+    return stencils(grid, points, 0, size=12, degree=5)
+
+
 def along(matrix: Array | sparse.csr_array, values: Array, axis: int) -> Array:
     """Multiply every line of `values` along one axis by a matrix."""
     lines = np.moveaxis(values, axis, 0)
@@ -97,10 +109,8 @@ def _evened(grid: Array) -> tuple[Array, sparse.csr_array]:
 
     On ragged points the differences of a bump would be ragged too, and would magnify the noise.
     """
-    steps = np.diff(grid)
-    if np.allclose(steps, steps[0]):
+    if is_even(grid):
         return grid, difference(grid, 0)
-    smooth = np.cumsum([0, *gaussian_filter1d(steps, SMOOTHED_STEPS)])
+    smooth = np.cumsum([0, *gaussian_filter1d(np.diff(grid), SMOOTHED_STEPS)])
     points = grid[0] + smooth * np.ptp(grid) / smooth[-1]
-    # Twice the samples that the degree needs keep the weights small where samples nearly coincide.
-    return points, stencils(grid, points, 0, size=12, degree=5)
+    return points, resampling(grid, points)

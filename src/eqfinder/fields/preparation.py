@@ -12,6 +12,7 @@ from eqfinder.fields.checks import FieldRun
 from eqfinder.fields.gaps import bridges, jumps
 from eqfinder.fields.origin import natural_origin
 from eqfinder.fields.spectrum import finest_scale, noise_level
+from eqfinder.fields.uneven import resampling_variance
 from eqfinder.fields.weak import Samples, WeakForm, unbiased_powers
 from eqfinder.terms.field_terms import MAX_ORDER, Flux
 
@@ -97,9 +98,10 @@ class ScaledRun:
             highest = max(term.powers[name] for term in terms)
             powers = [gaps.fill(power) for power in unbiased_powers(u, sigma, highest)]
             self.holes |= np.isnan(powers[0])
+            resampling = resampling_variance(powers[0], grids, sigma)
             powers = [np.nan_to_num(power, copy=False) for power in powers]
             load = gaps.load().reshape(u.shape) if len(gaps.cells) else 1.0
-            self.fields[name] = Samples(powers, (sigma * load) ** 2)
+            self.fields[name] = Samples(powers, (sigma * load) ** 2 + resampling)
             scales = [finest_scale(powers[0], axis, sigma) for axis in range(u.ndim)]
             self.finest = np.minimum(self.finest, scales)
 
