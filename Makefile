@@ -32,7 +32,8 @@ record: setup
 ## Write working copies of the chapters to notebooks/, and open them in JupyterLab.
 lab: setup-lab
 	$(BIN)/python book/_tooling/lab.py
-	$(BIN)/jupyter-lab notebooks $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter-lab notebooks \
+		--LabApp.default_url=/lab/tree/index.ipynb $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -78,7 +78,7 @@ def offer_notebook(app, pagename, templatename, context, doctree):
     """Add the chapter to its download menu, as the notebook that `make lab` would open."""
     if "kernelspec" not in app.env.metadata.get(pagename, {}):
         return
-    notebook = as_notebook(Path(app.env.doc2path(pagename)), executed_folder(app))
+    notebook = as_notebook(Path(app.env.doc2path(pagename)), executed_folder(app), alone=True)
     target = Path(app.outdir, "_sources", f"{pagename}.ipynb")
     target.parent.mkdir(parents=True, exist_ok=True)
     nbformat.write(notebook, target)

@@ -16,8 +16,12 @@ def write_copy(page, folder):
     """Write the page's notebook, unless the copy that is there is up to date or has been edited."""
     notebook, path = as_notebook(page), folder / f"{page.stem}.ipynb"
     notebook.metadata["written_as"] = _digest(notebook)
-    if path.exists():
-        copy = nbformat.read(path, as_version=4)
+    if path.exists() and path.stat().st_size:
+        try:
+            copy = nbformat.read(path, as_version=4)
+        except (ValueError, AttributeError, nbformat.ValidationError):
+            print(f"{path} is not a notebook that can be read; rename it to get a new copy.")
+            return
         if copy.metadata.get("written_as") == notebook.metadata["written_as"]:
             return
         if copy.metadata.get("written_as") != _digest(copy):

@@ -21,7 +21,10 @@ from pybtex.style.formatting.plain import Style
 from snapshots import BOOK, SNAPSHOTS
 
 HOW_TO_RUN = (
-    "*Choose Run ▸ Run All Cells to draw the figures and sliders. Folded cells open with a click. "
+    "*Choose Run ▸ Run All Cells to draw the figures and sliders, and File ▸ Save Notebook to keep "
+    "your work. Folded cells open with a click. The numbers in the text, and the checks in the "
+    "cells, belong to the original settings. If you change a setting, the text will not follow, "
+    "and an `assert` may fail, even in a folded cell; delete that line and go on. "
     'The notebook needs the book\'s tools: `pip install -e ".[lab]"` in a clone of the repository.*'
 )
 _FOLDED_TAGS = {"hide-input", "hide-cell", "remove-input", "remove-cell"}
@@ -44,8 +47,11 @@ def pages():
     return [page for page in sorted(BOOK.glob("*.md")) if not generated.search(_text(page))]
 
 
-def as_notebook(page, executed=SNAPSHOTS):
-    """The page as a notebook with no outputs. Its numbers come from the runs in `executed`."""
+def as_notebook(page, executed=SNAPSHOTS, *, alone=False):
+    """The page as a notebook with no outputs. Its numbers come from the runs in `executed`.
+
+    A notebook that is saved `alone` names the other chapters, but cannot link to them.
+    """
     cited, cells = {}, []
 
     def resolve(role):
@@ -56,7 +62,7 @@ def as_notebook(page, executed=SNAPSHOTS):
             return _glued(run).get(key.partition(":")[0], role[0])
         if name in ("cite:t", "cite:p"):
             return _cite(content, name == "cite:t", cited) or role[0]
-        return _link(content, name) or role[0]
+        return _link(content, name, page.stem, alone) or role[0]
 
     for cell in _outline(page).cells:
         cell = nbformat.from_dict(cell)
@@ -179,14 +185,20 @@ def _labels():
     return found
 
 
-def _link(content, role):
+def _link(content, role, here, alone):
     words, label = re.fullmatch(r"(?:(.*?) ?<)?([^<>]*)>?", content).groups()
     if role not in ("ref", "numref", "eq") or label not in _labels():
         return None
     page, name, heading = _labels()[label]
     words = (words or name).replace("%s", name.rpartition(" ")[2])
     anchor = quote(heading.replace(" ", "-"), safe=",:?'")
-    return f"[{words}]({page}.ipynb#{anchor})" if page else words
+    if page == here:
+        return f"[{words}](#{anchor})"
+    if page and not alone:
+        return f"[{words}]({page}.ipynb#{anchor})"
+    chapter = _chapter_numbers().get(page)
+    says_where = not chapter or re.search(rf"\b{chapter}\b", words)
+    return words if says_where else f"{words} (chapter {chapter})"
 
 
 @cache

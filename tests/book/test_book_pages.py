@@ -14,7 +14,7 @@ import nbformat
 import numpy as np
 import pytest
 from booktools import sliders
-from browser import LAPTOP, chromium, find_chromium, inspect, visit
+from browser import LAPTOP, PHONE, chromium, find_chromium, inspect, visit
 from lab import write_copy
 from playwright.sync_api import expect
 from snapshots import BOOK, NOT_COMPARED, SNAPSHOTS, chapters, code_cells
@@ -93,6 +93,36 @@ def test_a_command_is_copied_without_its_prompt(browser):
         page.evaluate("addEventListener('copy', e => window.copied = e.target.value)")
         page.locator(".highlight-console", has_text="$ make").first.locator(".copybtn").click()
         assert page.evaluate("window.copied").startswith("make ")
+
+
+def built_page(name):
+    require((SITE / name).exists(), "the page is not built; run make book")
+    return SITE / name
+
+
+def test_a_tap_in_the_middle_of_its_bar_opens_a_solution(browser):
+    with visit(browser, built_page("book/01-sparse-regression.html")) as (page, _):
+        page.set_viewport_size(PHONE)
+        solution = page.locator(".solution").first
+        expect(solution).to_have_class(re.compile("toggle-hidden"))
+        solution.locator(".admonition-title").click()
+        expect(solution).not_to_have_class(re.compile("toggle-hidden"))
+        assert "#" not in page.url
+
+
+def test_every_verdict_is_in_view_on_a_phone(browser):
+    with visit(browser, built_page("book/what-reproduces.html")) as (page, _):
+        page.set_viewport_size(PHONE)
+        verdicts = page.locator("article td:last-child")
+        edges = verdicts.evaluate_all("all => all.map(e => e.getBoundingClientRect().right)")
+        assert 0 < max(edges) <= PHONE["width"]
+
+
+def test_a_search_result_opens_at_the_marked_word(browser):
+    with visit(browser, built_page("search.html")) as (page, _):
+        page.goto(f"{page.url}?q=certificate")
+        page.locator("ul.search a[href*='01-sparse']").first.click()
+        expect(page.locator("article span.highlighted").first).to_be_in_viewport(timeout=60_000)
 
 
 @pytest.fixture

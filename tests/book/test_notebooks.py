@@ -1,6 +1,7 @@
 """The working copies read like the site, and keep what a reader does to them."""
 
 import re
+from urllib.parse import unquote
 
 import markup
 import nbformat
@@ -67,3 +68,21 @@ def test_a_copy_follows_its_chapter_until_it_is_edited(tmp_path, capsys, edited)
     text = nbformat.read(tmp_path / "page.ipynb", as_version=4).cells[0].source
     assert text == ("The old text." if edited else "The new text.")
     assert ("you have edited" in capsys.readouterr().out) == edited
+
+
+@pytest.mark.parametrize(("content", "replaced"), [("", True), ("{", False), ("{}", False)])
+def test_an_empty_copy_is_replaced_and_a_broken_one_kept(tmp_path, capsys, content, replaced):
+    (tmp_path / "page.md").write_text("The text.")
+    (tmp_path / "page.ipynb").write_text(content)
+    write_copy(tmp_path / "page.md", tmp_path)
+    assert ("The text." in (tmp_path / "page.ipynb").read_text()) == replaced
+    assert ("rename it" in capsys.readouterr().out) != replaced
+
+
+@pytest.mark.parametrize("page", chapters(), ids=lambda page: page.stem)
+def test_a_downloaded_chapter_links_only_to_its_own_headings(page):
+    cells = [c for c in markup.as_notebook(page, alone=True).cells if c.cell_type == "markdown"]
+    prose = "\n".join(cell.source for cell in cells)
+    headings = {title.replace(" ", "-") for title in re.findall(r"^#+ (.*)", prose, re.M)}
+    assert ".ipynb#" not in prose
+    assert set(map(unquote, re.findall(r"\]\(#(.*?)\)", prose))) <= headings
