@@ -5,18 +5,19 @@ Writes results/model_selection.csv.
 
 from itertools import product
 
-from booktools.selection import EXPERIMENTS
+from booktools.selection import EXPERIMENTS, LONG_RUNS
 from study import command_line, run_study
 
 KEYS = ["system", "sigma", "exact", "significance", "seed"]
 CASES = [
     *product(["Van der Pol"], [0.003, 0.01, 0.03, 0.1, 0.2, 0.5], [True, False], [0], range(5)),
     *product(EXPERIMENTS, [0.001], [True, False], [0, 3], range(20)),
+    *product(LONG_RUNS, [0.001], [True], [0], range(10)),
 ]
 
 
 def trial(name, sigma, exact, significance, seed):
-    experiment = EXPERIMENTS[name]
+    experiment = (EXPERIMENTS | LONG_RUNS)[name]
     y, runs, starts = experiment.measure(sigma, seed)
     return experiment.summarise(y, experiment.rank(y, runs, starts, exact, significance), exact)
 

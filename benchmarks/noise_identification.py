@@ -7,6 +7,7 @@ The stored tables come from these commands; benchmarks/README.md gives their tim
 Each writes results/noise_METHOD.csv after every fit, and resumes from it unless told --fresh.
 The published method also leaves the first draw of each case for the figures of chapter 8: its
 coefficients in the table, and its estimate of Rössler's noise at 30% in results/noise_rossler.npz.
+It leaves a typical draw of that case too, since the first is a failure.
 """
 
 import time
@@ -31,6 +32,10 @@ VARIANTS = {
     "threshold 0.05": {"threshold": 0.05},
     "threshold 0.18": {"threshold": 0.18},
 }
+EFFORT = {f"q {q}": {"horizon": q} for q in (2, 5)}
+EFFORT |= {f"loops {loops}": {"loops": loops} for loops in (1, 3, 16)}
+VARIANTS |= EFFORT
+TYPICAL = ("Rössler", "gaussian", 30, "standard", study.TYPICAL_DRAW)
 
 
 def grid(seeds):
@@ -59,6 +64,7 @@ def published_cases(draws):
         *product(["Van der Pol"], ["gaussian"], [15, 30], ["standard"], range(20)),
         *product(["Van der Pol", "Lotka-Volterra"], ["gaussian"], [30], ["threshold 0.05"], seeds),
         *product(["Duffing"], ["gaussian"], [30], ["threshold 0.18"], seeds),
+        *product(["Van der Pol"], ["gaussian"], [30], EFFORT, range(10)),
     ]
 
 
@@ -81,17 +87,22 @@ def run(method, name, law, percent, variant, seed):
     row |= study.score(name, y, fit)
     if method == "discover":
         row["warnings"] = " ".join(doubt.code for doubt in fit.warnings)
-    elif seed == 0:
+    elif seed == 0 or (name, law, percent, variant, seed) == TYPICAL:
         row["coefficients"] = " ".join(f"{value:.6g}" for value in fit.coefficients.flat)
     return row, y - fit.states if method == "published" else None
 
 
 def store_noise(case, result):
     """Keep the published method's estimate of Rössler's noise, and pass the row on."""
-    (name, law, *rest), (row, noise) = case, result
-    if noise is not None and name == "Rössler" and rest == [30, "standard", 0]:
+    (name, law, *rest, seed), (row, noise) = case, result
+    if (
+        noise is not None
+        and name == "Rössler"
+        and rest == [30, "standard"]
+        and "coefficients" in row
+    ):
         stored = dict(np.load(NOISE)) if NOISE.exists() else {}
-        np.savez_compressed(NOISE, **stored | {law: noise.astype(np.float16)})
+        np.savez_compressed(NOISE, **stored | {f"{law} {seed}": noise.astype(np.float16)})
     return row
 
 

@@ -11,7 +11,7 @@ from IPython import get_ipython
 from booktools import round_off
 from booktools.sliders import slider
 from booktools.styles import COLOURS, colour, line, points, style, use_book_style
-from booktools.text import glue, number, table
+from booktools.text import compare, glue, number, table
 from eqfinder import progress
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -22,6 +22,7 @@ __all__ = [
     "RESULTS",
     "ROOT",
     "colour",
+    "compare",
     "glue",
     "line",
     "number",

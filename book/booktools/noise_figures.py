@@ -46,12 +46,14 @@ def descent(fig, x, y, states, true_coefficients, coefficients):
 
 
 def noise_panels(name, percent, estimates):
-    """For each law, the last state's noise and what the fit misses of it, and the model's path."""
+    """For each law and draw, the last state's noise, what the fit misses of it, and its path."""
     t, x = study.record(name)
     state = f"${study.SETTINGS[name].system.names[-1]}$"
-    fig, axes = plt.subplots(len(estimates), 3, figsize=(6.4, 4.6), width_ratios=(1.4, 1, 1.1))
-    for (series, density, phase), (law, estimate) in zip(axes, estimates.items(), strict=True):
-        y = study.measure(name, law, percent, 0)
+    size = 6.4, 2.3 * len(estimates)
+    fig, axes = plt.subplots(len(estimates), 3, figsize=size, width_ratios=(1.4, 1, 1.1))
+    for panels, ((law, seed), estimate) in zip(axes, estimates.items(), strict=True):
+        series, density, phase = panels
+        y = study.measure(name, law, percent, seed)
         true, found = (y - x)[:, -1], estimate[:, -1].astype(float)
         series.plot(t, true, **points("data", ms=1.5, alpha=0.6))
         series.plot(t, true - found, **line(METHOD, lw=1.2, linestyle="-"))
@@ -62,8 +64,8 @@ def noise_panels(name, percent, estimates):
         density.plot(grid, gaussian_kde(true)(grid), **line("truth", lw=1))
         density.plot(grid, gaussian_kde(found)(grid), **line(METHOD))
         density.set(xlabel=f"noise in {state}", ylabel="density")
-        portrait(phase, x, y, study.stored_prediction(name, law, percent))
-        right = study.stored("published", system=name, law=law, percent=percent, seed=0).right
+        portrait(phase, x, y, study.stored_prediction(name, law, percent, seed))
+        right = study.stored("published", system=name, law=law, percent=percent, seed=seed).right
         phase.set(xlabel="$x$", ylabel=state, title=f"{'Right' if right.item() else 'Wrong'} terms")
     legend(fig, phase)
 

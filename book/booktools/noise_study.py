@@ -18,6 +18,7 @@ from eqfinder.terms.integrate import rk4_step
 STEP = 0.01
 PERCENTS = (5, 10, 15, 20, 25, 30)
 METRICS = ["E_N", "E_f", "E_P"]
+TYPICAL_DRAW = 2  # of Rössler under 30% normal noise: it has the median E_N, as chapter 8 checks
 
 
 @dataclass(frozen=True)
@@ -161,8 +162,8 @@ def tally(rows):
     return f"{rows.right.sum()} of {len(rows)}"
 
 
-def stored_prediction(name, law, percent):
-    """The trajectory of the model that the published method found in the first draw."""
-    text = stored("published", system=name, law=law, percent=percent, seed=0).coefficients.item()
+def stored_prediction(name, law, percent, seed=0):
+    """The trajectory of the model that the published method found in one draw."""
+    text = stored("published", system=name, law=law, percent=percent, seed=seed).coefficients.item()
     labels = SETTINGS[name].terms.labels
     return predict(name, labels, np.array(text.split(), dtype=float).reshape(-1, len(labels)))

@@ -1,6 +1,6 @@
 """The model-selection experiment, shared by chapter 3 and benchmarks/model_selection.py."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -110,4 +110,9 @@ class Experiment:
 EXPERIMENTS = {
     "Van der Pol": Experiment(VAN_DER_POL, 6, np.geomspace(1e-4, 10, 20), 25, 0.05),
     "Rössler": Experiment(ROSSLER, 3, np.geomspace(1e-6, 100, 30), 5, 0.02),
+}
+# With validation runs as long as the paper's. These take too long for the page.
+LONG_RUNS = {
+    "Rössler, long runs": replace(EXPERIMENTS["Rössler"], horizon=25),
+    "Rössler, long runs, dense": replace(EXPERIMENTS["Rössler"], horizon=25, step=0.001),
 }

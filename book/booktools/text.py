@@ -4,8 +4,10 @@ import re
 from numbers import Integral
 
 import myst_nb
+import numpy as np
 from IPython.display import Markdown, display
 
+_SHOWN = 4  # numbers on a line that still fits a phone
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -33,6 +35,15 @@ def number(value, spec=None):
 def glue(key, value, spec=None):
     """Hand a number, rounded by `number`, to the role {glue:text}`key`."""
     myst_nb.glue(key, number(value, spec), display=False)
+
+
+def compare(**sides):
+    """Print each side's name and first few numbers, to three digits, one under another."""
+    width = max(map(len, sides))
+    for name, values in sides.items():
+        numbers = np.ravel(values) + 0.0  # which turns -0 into 0
+        shown = "".join(f"{value:10.3g}" for value in numbers[:_SHOWN])
+        print(f"{name.replace('_', ' '):{width}}{shown}{' ...' * (len(numbers) > _SHOWN)}")
 
 
 def table(header, rows, spec=None):

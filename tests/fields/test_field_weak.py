@@ -126,7 +126,7 @@ def test_the_cost_of_constants_is_the_gaussian_evidence():
     prior = 9 * (target @ target) / np.sum(design**2, axis=0)
     evidence = multivariate_normal(cov=np.eye(30) + design * prior @ design.T).logpdf(target)
     cost = fit_smooth(NormalEquations.of(design, target, 1), (0, 1)).cost
-    assert cost + 30 * np.log(2 * np.pi) == pytest.approx(-2 * evidence)
+    assert cost + 15 * np.log(2 * np.pi) == pytest.approx(-evidence)
 
 
 def test_only_the_group_that_varies_is_allowed_to():

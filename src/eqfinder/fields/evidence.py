@@ -15,14 +15,14 @@ from eqfinder.fields.search import RIDGE, NormalEquations, Support
 
 LENGTHS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2)  # as shares of the varying axis
 AMPLITUDES = np.geomspace(1e-4, 3, 28)  # as shares of the prior size of the constant
-PRICE_OF_VARYING = 6.0  # in units of -2 log probability
+PRICE_OF_VARYING = 3.0  # nats
 
 
 @dataclass(frozen=True)
 class SmoothFit:
     """The posterior of the weights of some groups.
 
-    `cost` is -2 log evidence, up to a constant, plus the price of each coefficient that varies;
+    `cost` is minus the log evidence, up to a constant, plus the price of each varying coefficient;
     `misfit` is the residual sum of squares per degree of freedom. `occam` is the part of the cost
     that is not residual: the charge for the fit's freedom.
     """
@@ -59,12 +59,12 @@ def fit_smooth(regression: NormalEquations, support: Support) -> SmoothFit:
     precision = _precision(gram, root)
     covariance = root @ cho_solve(precision, root.T)
     weights = root @ cho_solve(precision, root.T @ moment)
-    cost = regression.energy - moment @ weights + 2 * np.sum(np.log(np.diag(precision[0])))
+    cost = (regression.energy - moment @ weights) / 2 + np.sum(np.log(np.diag(precision[0])))
     cost += PRICE_OF_VARYING * sum(root.shape[1] > 1 for root in roots)
     residual = regression.energy - 2 * moment @ weights + weights @ gram @ weights
     freedom = max(regression.rows - np.sum(covariance * gram), 1)
     weights = weights.reshape(-1, size)
-    return SmoothFit(support, weights, covariance, cost, residual / freedom, cost - residual)
+    return SmoothFit(support, weights, covariance, cost, residual / freedom, cost - residual / 2)
 
 
 def _prior_widths(gram: Array, moment: Array, regression: NormalEquations) -> Array:
@@ -101,7 +101,7 @@ def _best_variation(gram: Array, moment: Array, *, scale: float) -> Array:
     moments = np.einsum("li,lij->lj", moment @ roots, directions)
     squares = AMPLITUDES[:, None, None] ** 2
     spread = 1 + squares * np.maximum(strengths, 0)
-    costs = np.sum(np.log(spread) - squares * moments**2 / spread, axis=2)
+    costs = np.sum(np.log(spread) - squares * moments**2 / spread, axis=2) / 2
     if costs.min() >= -PRICE_OF_VARYING:
         return np.zeros((len(gram), 0))
     amplitude, length = np.unravel_index(np.argmin(costs), costs.shape)

@@ -10,15 +10,15 @@ from eqfinder.fields.search import NormalEquations, Support, best_supports
 from eqfinder.fields.weak import Equation, WeakForm
 from eqfinder.terms.field_terms import Flux
 
-# Prices are in units of -2 log probability.
-FIRST_PRICE_OF_TERM = 0.3  # for each row; unweighted rows share their noise, and overrate a term
-PRICE_OF_TERM = 10.0  # prior odds of 150 to 1 against a term, since there are many to try
+# Prices are in nats.
+FIRST_PRICE_OF_TERM = 0.15  # for each row; unweighted rows share their noise, and overrate a term
+PRICE_OF_TERM = 5.0  # prior odds of 150 to 1 against a term, since there are many to try
 SMALLEST_SHARE = 1e-5  # of the rows' energy; a term that explains less is the error of a grid
 FIRST_RESIDUAL = 1e-4  # the least share of their energy that unweighted rows are taken to leave
 FEW_ROWS = 400  # widening leaves about one row in twelve, and six terms can fit thirty of anything
 SHAPES = (1, 5, 12)  # how freely a coefficient may vary while supports are proposed
 ROUNDS = 6
-CLOSE_LEAD = 6.0  # odds of 20 to 1
+CLOSE_LEAD = 3.0  # odds of 20 to 1
 MOVED_SHARE = 0.1  # a coefficient's shift matters if it is more than this share of its size
 MOVED_ERRORS = 3.0  # and more than this many standard deviations
 LEAST_MOTION = 1.3  # above one, as the noise level is itself an estimate
@@ -120,7 +120,7 @@ def select_terms(rows: Rows, *, most: int) -> Selection:
 
 
 def _price(white: NormalEquations) -> float:
-    return PRICE_OF_TERM + SMALLEST_SHARE * white.energy
+    return PRICE_OF_TERM + SMALLEST_SHARE * white.energy / 2
 
 
 def _with_one_more(white: NormalEquations, support: Support) -> list[SmoothFit]:
@@ -160,7 +160,7 @@ def _final_round(
         finals.append(_refit(rows, _refit(rows, fit)[0]))
         # Smaller equations fit worse still. Stop once none could win even if its terms were free.
         lowest = min(_final_cost(rows, *final, unit) for final in finals)
-        if len(fit.support) < len(best.support) and rows.count * finals[-1][1] / unit > lowest:
+        if len(fit.support) < len(best.support) and rows.count * finals[-1][1] / unit / 2 > lowest:
             break
     costs = [_final_cost(rows, *final, unit) for final in finals]
     winner, misfit = finals.pop(np.argmin(costs))
@@ -189,7 +189,7 @@ def _first_guess(rows: Rows, most: int) -> SmoothFit:
 
 def _final_cost(rows: Rows, fit: SmoothFit, misfit: float, unit: float) -> float:
     """The cost of a fit to rows of its own, when a misfit of `unit` counts as noise."""
-    return rows.count * misfit / unit + fit.occam + PRICE_OF_TERM * len(fit.support)
+    return rows.count * misfit / unit / 2 + fit.occam + PRICE_OF_TERM * len(fit.support)
 
 
 def _proposals(rows: NormalEquations, most: int) -> set[Support]:
