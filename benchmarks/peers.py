@@ -1,13 +1,14 @@
 """PySINDy and our plain SINDy, each at its defaults and at its best setting for one record.
 
-All are told the true polynomial degree. The tuned ones also see the true coefficients: their
-thresholds are shares of the smallest one, and the fit nearest the truth is the one that counts.
+All are told the true polynomial degree. The tuned ones also see the true coefficients, and each
+equation is tuned on its own: its thresholds are shares of its smallest coefficient, and the fit
+nearest to it is the one that counts.
 """
 
 import time
 import warnings
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import pysindy as ps
@@ -18,18 +19,19 @@ from eqfinder.papers.sindy import sindy
 from eqfinder.papers.stlsq import stlsq
 from eqfinder.terms import polynomial_terms
 
-SHARES = (0.1, 0.3, 0.5, 0.7, 0.9)  # of the smallest true coefficient
+FORMS = ("smoothed", "weak", "ensemble")  # of PySINDy
+SHARES = (0.1, 0.3, 0.5, 0.7, 0.9)  # of an equation's smallest true coefficient
 WINDOWS = (5, 11, 21, 41)  # samples in the smoother
 HALF_WIDTHS = (5, 10, 20, 45)  # samples each side of a weak form's centre
 TEST_FUNCTIONS = 300
-FINALISTS = 3  # settings of the smoothed grid, and of the weak one, that the ensemble tries
+FINALISTS = 3  # settings of the smoothed grid, and of the weak one, that an ensemble tries
 _AXES = {"ax_time": 0, "ax_coord": 1}
 _NO_RIDGE = 1e-12  # the default ridge would swamp a weak form's small integrals, or unit columns
 
 
 @dataclass(frozen=True)
 class Setting:
-    """One regression, whose matrices serve every threshold, and the options of its STLSQ."""
+    """One equation's regression, and the options of its STLSQ."""
 
     theta: np.ndarray
     rates: np.ndarray
@@ -39,7 +41,7 @@ class Setting:
         optimiser = ps.STLSQ(**self.options)
         if bagged:
             optimiser = ps.EnsembleOptimizer(optimiser, bagging=True)
-        return optimiser.fit(self.theta, self.rates).coef_
+        return optimiser.fit(self.theta, self.rates[:, None]).coef_[0]
 
 
 def distance(found, truth):
@@ -48,8 +50,17 @@ def distance(found, truth):
     return wrong, float(np.linalg.norm(found - truth) / np.linalg.norm(truth))
 
 
+def nearest(options, truth):
+    """For each equation, the one of its `options` that is nearest to the truth."""
+    pairs = zip(options, truth, strict=True)
+    return np.array([min(fits, key=partial(distance, truth=true)) for fits, true in pairs])
+
+
 def compare(system, t, y, seed):
-    """A row for each method, untuned and tuned. A tuned row's time is that of its search."""
+    """A row for each method, untuned and tuned. A tuned row's time is that of its search.
+
+    In a last row, "PySINDy", each equation takes the best of PySINDy's three tuned forms.
+    """
     degree = next(
         d
         for d in (1, 2, 3)
@@ -57,7 +68,7 @@ def compare(system, t, y, seed):
     )
     terms = polynomial_terms(system.names, degree)
     truth, step = system.coefficients(terms), t[1] - t[0]
-    rows, ranked = [], {}
+    rows, tuned, finalists = [], {}, [[] for _ in truth]
 
     def polynomials():
         return ps.PolynomialLibrary(degree)
@@ -71,34 +82,50 @@ def compare(system, t, y, seed):
     def whole_fit(optimiser, library, derivative=None):
         return ps.SINDy(optimiser, library, derivative).fit(y, t=t).coefficients()
 
-    def search(method, libraries, ridge):
-        fits = []
+    def search(libraries, ridge):
+        matrices, options = [], []
         for library, derivative in libraries:
             states, rates = library.calc_trajectory(derivative, ps.AxesArray(y, _AXES), t)
-            theta = np.asarray(library.fit_transform(states))
-            for setting in _settings(theta, np.asarray(rates), truth, ridge):
-                fits.append((setting.fit(), setting))
-        fits.sort(key=lambda fit: distance(fit[0], truth))
-        ranked[method] = [setting for _, setting in fits]
-        return [found for found, _ in fits]
+            matrices.append((np.asarray(library.fit_transform(states)), np.asarray(rates)))
+        for j, true in enumerate(truth):
+            fits = [
+                (setting.fit(), setting)
+                for theta, rates in matrices
+                for setting in _settings(theta, rates[:, j], true, ridge)
+            ]
+            fits.sort(key=lambda fit, true=true: distance(fit[0], true))
+            finalists[j] += [setting for _, setting in fits[:FINALISTS]]
+            options.append([found for found, _ in fits])
+        return options
 
     def plain_grid():
         smooth = [savitzky_golay(y, step, window=window) for window in WINDOWS]
         pairs = [(y, finite_difference(y, step)), *((s.states, s.rates) for s in smooth)]
-        least = np.abs(truth[truth != 0]).min()
         matrices = [(terms(states), rates) for states, rates in pairs]
-        return [stlsq(*pair, threshold=share * least) for pair in matrices for share in SHARES]
+        return [
+            [
+                stlsq(theta, rates[:, j], threshold=share * np.abs(true[true != 0]).min())
+                for theta, rates in matrices
+                for share in SHARES
+            ]
+            for j, true in enumerate(truth)
+        ]
 
     def smoothed_grid():
         derivatives = [ps.FiniteDifference(order=4), *(smoothed(w, order=4) for w in WINDOWS)]
-        return search("smoothed", [(polynomials(), d) for d in derivatives], ridge=0.05)
+        return search([(polynomials(), d) for d in derivatives], ridge=0.05)
 
     def weak_grid():
         libraries = [_weak_library(degree, len(t), step, half) for half in HALF_WIDTHS]
-        return search("weak", [(library, None) for library in libraries], ridge=_NO_RIDGE)
+        return search([(library, None) for library in libraries], ridge=_NO_RIDGE)
 
     def ensemble_grid():
-        return [s.fit(bagged=True) for grid in ranked.values() for s in grid[:FINALISTS]]
+        return [[setting.fit(bagged=True) for setting in settings] for settings in finalists]
+
+    def row(method, is_tuned, found, seconds):
+        wrong, error = distance(found, truth)
+        scores = {"wrong": wrong, "error": error, "seconds": seconds}
+        return {"method": method, "tuned": is_tuned} | scores
 
     bagging = ps.EnsembleOptimizer(ps.STLSQ(), bagging=True)
     methods = {
@@ -115,15 +142,14 @@ def compare(system, t, y, seed):
             first = default()
             between = time.process_time()
             with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-                fits = [first, *grid()]
-            seconds = between - began, time.process_time() - between
-        for tuned, options in enumerate([[first], fits]):
-            wrong, error = min(distance(found, truth) for found in options)
-            rows.append(
-                {"method": method, "tuned": tuned, "wrong": wrong, "error": error}
-                | {"seconds": seconds[tuned]}
-            )
-    return rows
+                options = [[own, *fits] for own, fits in zip(first, grid(), strict=True)]
+            ended = time.process_time()
+        tuned[method] = nearest(options, truth)
+        rows.append(row(method, 0, first, between - began))
+        rows.append(row(method, 1, tuned[method], ended - between))
+    best = nearest(np.stack([tuned[form] for form in FORMS], axis=1), truth)
+    seconds = sum(r["seconds"] for r in rows if r["tuned"] and r["method"] in FORMS)
+    return [*rows, row("PySINDy", 1, best, seconds)]
 
 
 def _seed_pysindy(seed):

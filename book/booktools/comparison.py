@@ -41,8 +41,8 @@ def discover_fits():
 def all_fits():
     """A row for each method on each record that all have fitted; "PySINDy" is its best form."""
     peers = _read("compare_peers")
-    forms = peers[peers.method.isin(FORMS)].sort_values(["wrong", "error"])
-    best = forms.drop_duplicates([*KEYS, "tuned"]).assign(method="PySINDy")
+    forms = peers[peers.method.isin(FORMS) & (peers.tuned == 0)].sort_values(["wrong", "error"])
+    best = forms.drop_duplicates(KEYS).assign(method="PySINDy")  # the tuned one has its own rows
     peers = pd.concat([peers, best])
     peers["method"] += np.where(peers.tuned, ", tuned", ", defaults")
     ours = _read("compare_discover").merge(peers[KEYS].drop_duplicates())
