@@ -1,8 +1,11 @@
 """The small records that a model is made of."""
 
+import math
 from dataclasses import dataclass
 
 from eqfinder.arrays import Array
+
+Z_95 = 1.96  # standard deviations of a Gaussian to the ends of its 95% interval
 
 
 @dataclass(frozen=True)
@@ -18,10 +21,21 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A `value` with its posterior standard deviation, `std`."""
+    """A `value`, its posterior standard deviation `std`, and a 95% interval from `low` to `high`.
+
+    The interval is lopsided where the likelihood is. An end that the data do not set is infinite,
+    or lies at a bound.
+    """
 
     value: float
     std: float
+    low: float = math.nan
+    high: float = math.nan
+
+    def __post_init__(self) -> None:
+        if math.isnan(self.low):
+            object.__setattr__(self, "low", self.value - Z_95 * self.std)
+            object.__setattr__(self, "high", self.value + Z_95 * self.std)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +28,7 @@ FUNCTIONS = {
     "tan": "1 + tan(x)**2",
     "exp": "exp(x)",
     "log": "1/x",
+    "log10": "1/(x*log(10))",
     "sqrt": "0.5*x**-0.5",
     "sinh": "cosh(x)",
     "cosh": "sinh(x)",
@@ -36,9 +38,17 @@ FUNCTIONS = {
     "sign": "0",
 }
 PAIRWISE = ("min", "max")
+COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+LARGEST = sys.float_info.max
 _KEYWORD_AFTER_NUMBER = re.compile(r"\b\d[\d_.ej]*(and|else|for|if|in|is|not|or)")
 _BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "**": 3}
 _SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_BRANCHES = {
+    **dict.fromkeys([*FUNCTIONS, "negative"], 1),
+    **dict.fromkeys([*_BINDING, *PAIRWISE, *COMPARISONS], 2),
+    "if": 3,
+}
 
 
 class UnknownName(ValueError):
@@ -62,6 +72,8 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
 _NUMPY = {
     **ARITHMETIC,
     **{name: getattr(np, name.replace("atan", "arctan")) for name in FUNCTIONS},
+    **{name: lambda a, b, holds=holds: 1.0 * holds(a, b) for name, holds in COMPARISONS.items()},
+    "if": np.where,
     "min": np.minimum,
     "max": np.maximum,
     "number": np.float64,  # overflows to inf where a Python float would raise
@@ -82,11 +94,17 @@ EXTENDED = {
     "**": _extended_power,
     "sqrt": lambda x: np.sqrt(np.maximum(x, 0.0)),
     "log": lambda x: np.log(np.where(x > 0, x, 1.0)),
+    "log10": lambda x: np.log10(np.where(x > 0, x, 1.0)),
 }
 
 
-def parse(text: str, names: Sequence[str], longest: int = MAX_LENGTH) -> Tree:
-    """Turn a term's text into a tree, or raise a ValueError that says what is not allowed."""
+def parse(
+    text: str, names: Sequence[str], longest: int = MAX_LENGTH, *, statement: bool = False
+) -> Tree:
+    """Turn a term's text into a tree, or raise a ValueError that says what is not allowed.
+
+    A `statement` may also hold conditions, totals, and a name at a time: ("at", name, time).
+    """
     if not isinstance(text, str):
         raise ValueError(f"a term must be text such as 'x*y', but found {text!r}")
     if len(text) > longest:
@@ -104,8 +122,10 @@ def parse(text: str, names: Sequence[str], longest: int = MAX_LENGTH) -> Tree:
 
     def convert(node: ast.expr) -> Tree:
         match node:
-            case ast.Constant(int() | float() as value) if value < math.inf:
+            case ast.Constant(int() | float() as value) if value <= LARGEST:
                 return ("number", float(value))
+            case ast.Constant(int() | float()):
+                raise ValueError(f"the term {text[:40]!r} holds too large a number; rescale it")
             case ast.Name(name) if name in names:
                 return ("variable", names.index(name))
             case ast.Name("pi"):
@@ -126,9 +146,21 @@ def parse(text: str, names: Sequence[str], longest: int = MAX_LENGTH) -> Tree:
                 return (name, convert(argument))
             case ast.Call(ast.Name(name), [first, second], []) if name in PAIRWISE:
                 return (name, convert(first), convert(second))
+            case ast.Call(ast.Name("total"), [argument], []) if statement:
+                return ("total", convert(argument))
+            case ast.Call(ast.Name(name) as called, [time], []) if statement and name in names:
+                return ("at", convert(called), convert(time))
+            case ast.IfExp(ast.Compare() as test, then, otherwise) if statement:
+                return ("if", convert(test), convert(then), convert(otherwise))
+            case ast.Compare(left, [relation, *others], [right, *rest]) if (
+                statement and type(relation) in _RELATIONS
+            ):
+                holds = (_RELATIONS[type(relation)], convert(left), convert(right))
+                return ("*", holds, convert(ast.Compare(right, others, rest))) if rest else holds
         raise ValueError(
             f"the term {text!r} holds {ast.unparse(node)!r}, which is not allowed; use numbers, "
             f"names, + - * / ** and the functions {', '.join(FUNCTIONS)}, min(a, b), max(a, b)"
+            + (", and conditions with <, <=, > or >=" if statement else "")
         )
 
     level, depth = [body], 0
@@ -152,6 +184,12 @@ def unparse(tree: Tree, names: Sequence[str], binding: int = 0) -> str:
         )
     elif kind == "negative":
         text, own = "-" + unparse(tree[1], names, 3), 2
+    elif kind in COMPARISONS:
+        return f"({_comparison(tree, names)})"
+    elif kind == "if":
+        then, otherwise = (unparse(branch, names) for branch in tree[2:])
+        test = _comparison(tree[1], names) if tree[1][0] in COMPARISONS else unparse(tree[1], names)
+        return f"({then} if {test} else {otherwise})"
     elif own := _BINDING.get(kind, 0):
         left, right = (
             unparse(tree[1], names, own + (kind == "**")),
@@ -161,6 +199,10 @@ def unparse(tree: Tree, names: Sequence[str], binding: int = 0) -> str:
     else:
         text, own = f"{kind}({', '.join(unparse(branch, names) for branch in tree[1:])})", 9
     return f"({text})" if own < binding else text
+
+
+def _comparison(tree: Tree, names: Sequence[str]) -> str:
+    return f"{unparse(tree[1], names)} {tree[0]} {unparse(tree[2], names)}"
 
 
 def summands(tree: Tree) -> list[tuple[float, Tree]]:
@@ -189,10 +231,7 @@ def evaluate(
         return variables[tree[1]]
     if kind == "number":
         return operations[kind](tree[1])
-    first = evaluate(tree[1], variables, operations)
-    if len(tree) == 2:
-        return operations[kind](first)
-    return operations[kind](first, evaluate(tree[2], variables, operations))
+    return operations[kind](*[evaluate(branch, variables, operations) for branch in tree[1:]])
 
 
 def compiled(tree: Tree, operations: Mapping[str, Callable[..., Any]]) -> Callable[[Any], Any]:
@@ -207,6 +246,8 @@ def compiled(tree: Tree, operations: Mapping[str, Callable[..., Any]]) -> Callab
     if not rest:
         return lambda variables: operation(first(variables))
     second = rest[0]
+    if len(rest) > 1:
+        return lambda variables: operation(first(variables), second(variables), rest[1](variables))
     return lambda variables: operation(first(variables), second(variables))
 
 
@@ -215,6 +256,11 @@ def differentiate(tree: Tree, variable: int) -> Tree:
     kind = tree[0]
     if kind in ("variable", "number"):
         return ONE if tree == ("variable", variable) else ZERO
+    if kind in COMPARISONS:
+        return ZERO
+    if kind == "if":
+        slopes = [differentiate(branch, variable) for branch in tree[2:]]
+        return ZERO if slopes == [ZERO, ZERO] else ("if", tree[1], *slopes)
     a, da = tree[1], differentiate(tree[1], variable)
     if kind == "negative":
         return _times(("number", -1.0), da)
@@ -241,6 +287,25 @@ def variables_in(tree: Tree) -> frozenset[int]:
     if tree[0] in ("variable", "number"):
         return frozenset(tree[1:] if tree[0] == "variable" else ())
     return frozenset().union(*map(variables_in, tree[1:]))
+
+
+def nodes(tree: Tree) -> Iterator[Tree]:
+    """A tree and all its branches, from the top down."""
+    yield tree
+    for branch in () if tree[0] in ("variable", "number") else tree[1:]:
+        yield from nodes(branch)
+
+
+def as_tree(nested: Any) -> Tree:
+    """A tree from nested lists, such as a file holds, once they are seen to be one."""
+    match nested:
+        case ["variable", int() as position] if position >= 0:
+            return ("variable", position)
+        case ["number", int() | float() as value] if abs(value) <= LARGEST:
+            return ("number", float(value))
+        case [str() as kind, *branches] if _BRANCHES.get(kind) == len(branches):
+            return (kind, *map(as_tree, branches))
+    raise ValueError("an expression holds something that is not allowed")
 
 
 def powers(tree: Tree) -> dict[Tree, float]:
@@ -282,6 +347,13 @@ def linear_form(tree: Tree, count: int) -> Any:
         form = np.r_[values[0], values[1:-1] - values[0]]
         linear = np.isclose(form[0] + form[1:] @ points[:, -1], values[-1], rtol=1e-9, atol=0)
     return form if linear and np.isfinite(form).all() else None
+
+
+def add_up(trees: Sequence[Tree]) -> Tree:
+    """The sum of some trees, in halves, so that a long one stays shallow."""
+    if len(trees) < 2:
+        return trees[0] if trees else ZERO
+    return _plus(add_up(trees[: len(trees) // 2]), add_up(trees[len(trees) // 2 :]))
 
 
 def _times(a: Tree, b: Tree) -> Tree:
@@ -330,6 +402,14 @@ def to_sympy(tree: Tree, variables: Sequence[Any]) -> Any:
                 return sympy.Float(np.float64(base) ** np.float64(exponent))
         return base**exponent
 
-    functions = {name: getattr(sympy, name.replace("abs", "Abs")) for name in FUNCTIONS}
-    functions |= {"min": sympy.Min, "max": sympy.Max}
+    def choose(test: Any, then: Any, otherwise: Any) -> Any:
+        return sympy.piecewise_fold(test * then + (1 - test) * otherwise)
+
+    def indicator(holds: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda a, b: sympy.Piecewise((1, holds(a, b)), (0, True))
+
+    functions = {name: getattr(sympy, name, None) for name in FUNCTIONS}
+    functions |= {name: indicator(holds) for name, holds in COMPARISONS.items()}
+    functions |= {"abs": sympy.Abs, "min": sympy.Min, "max": sympy.Max, "if": choose}
+    functions["log10"] = lambda x: sympy.log(x, 10)
     return evaluate(tree, variables, {**ARITHMETIC, **functions, "**": power, "number": number})

@@ -1,0 +1,204 @@
+"""From the unknowns of a run to what its sensors read: starts, solution and readings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+import numpy as np
+
+from eqfinder.arrays import Array
+from eqfinder.system.protocol import NO_ROW, Moments, Protocol, check_jumps, make_protocol
+from eqfinder.system.solver import Accuracy, Course, Directions, Scale, Solver
+from eqfinder.system.system import Start, System
+from eqfinder.terms.expressions import Tree, differentiate, substitute, variables_in
+
+
+class Rows(NamedTuple):
+    """The rows of one run that hold a reading."""
+
+    t: Array  # (m,)
+    rows: Array  # (m,) their numbers in the run's own table
+    previous: Array  # (m, s) the time of each column's previous reading, for totals
+
+
+class Prediction(NamedTuple):
+    """Slopes are in the parameters and then the free starts."""
+
+    readings: Array  # (m, s)
+    slopes: Array  # (m, s, P)
+    gaps: Array  # (g,) by how much the states miss the starts that are not met by construction
+    gap_slopes: Array  # (g, P)
+    course: Course  # at the beginning, and then at the rows
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A system, the protocols of its runs, and how the written starts are met.
+
+    A start at the beginning of the runs is simply computed. Any other, such as a state at rest,
+    leaves a gap that a fit must close.
+    """
+
+    solver: Solver
+    computed: dict[int, Tree]  # starts, in the parameters, the inputs and the free states alone
+    conditions: tuple[Start, ...]
+
+    @classmethod
+    def of(cls, system: System, times: Sequence[Array], inputs: Sequence[Array]) -> "Experiment":
+        """The experiment of some runs, given each one's times and columns of inputs."""
+        first = min((start.time for start in system.starts), default=np.inf)
+        protocols = [
+            make_protocol(system, min(first, t.min()), t, columns)
+            for t, columns in zip(times, inputs, strict=True)
+        ]
+        check_jumps(sum(len(protocol.events) for protocol in protocols))
+        computed = _computed(system, first) if all(p.begin == first for p in protocols) else {}
+        conditions = [
+            start
+            for start in system.starts
+            if start.of_rate or start.time != first or start.state not in computed
+        ]
+        return cls(Solver(system, protocols), computed, tuple(conditions))
+
+    @property
+    def system(self) -> System:
+        return self.solver.system
+
+    @property
+    def protocols(self) -> Sequence[Protocol]:
+        return self.solver.protocols
+
+    @cached_property
+    def free(self) -> list[int]:
+        """The states whose starts are estimated."""
+        return [j for j in range(len(self.system.states)) if j not in self.computed]
+
+    def start(self, run: int, values: Array) -> tuple[Array, Array]:
+        """The states at the beginning and their slopes, from the parameters and the free starts."""
+        system, protocol, count = self.system, self.protocols[run], len(self.system.parameters)
+        states, slopes = np.zeros(len(system.states)), np.zeros((len(system.states), len(values)))
+        states[self.free], slopes[self.free] = values[count:], np.eye(len(values))[count:]
+        t = np.array([protocol.begin])
+        moment = Moments(system, protocol, values[:count], t, states[None], slopes[None])
+        for j, tree in self.computed.items():
+            if tree[0] == "number":
+                states[j] = tree[1]
+            else:
+                states[j], slopes[j] = moment.value(tree)[0], moment.slope(tree)[0]
+        return states, slopes
+
+    def predict(
+        self,
+        run: int,
+        values: Array,
+        rows: Rows,
+        scale: Scale,
+        accuracy: Accuracy,
+        units: Array | None = None,
+    ) -> Prediction:
+        """What a run's sensors would read. Slopes are taken only if `units` are given."""
+        system, protocol = self.system, self.protocols[run]
+        parameters, (start, seeds) = values[: len(system.parameters)], self.start(run, values)
+        others = np.array([start.time for start in self.conditions])
+        readings, course = read(
+            self.solver,
+            run,
+            parameters,
+            start,
+            list(system.readings.values()),
+            rows,
+            np.r_[protocol.begin, others],
+            scale=scale,
+            accuracy=accuracy,
+            directions=None if units is None else Directions(seeds, units),
+        )
+        gaps = np.zeros((len(others), readings.shape[-1]))
+        for k, start_ in enumerate(self.conditions):
+            own = slice(k + 1, k + 2)
+            there = Moments(
+                system, protocol, parameters, others[k : k + 1], course.states[own], course.slopes[own]
+            )
+            tree = _gap(system, start_, np.ptp(np.r_[rows.t, others]))
+            gaps[k] = _with_slopes(there, tree)[0]
+        kept = np.r_[0, 1 + len(others) : len(course.states)]
+        course = replace(course, states=course.states[kept], slopes=course.slopes[kept])
+        return Prediction(readings[..., 0], readings[..., 1:], gaps[:, 0], gaps[:, 1:], course)
+
+
+def reading_rows(t: Array, seen: Array, begin: float) -> Rows:
+    """All rows of a run, given which readings, (m, s), each holds."""
+    previous = np.empty(seen.shape)
+    for s, own in enumerate(seen.T):
+        times = np.r_[begin, np.unique(t[own])]
+        previous[:, s] = times[(np.searchsorted(times, t) - 1).clip(0)]
+    return Rows(t, np.arange(len(t)), previous)
+
+
+def read(
+    solver: Solver,
+    run: int,
+    parameters: Array,
+    start: Array,
+    trees: Sequence[Tree],
+    rows: Rows,
+    others: Array,
+    *,
+    scale: Scale,
+    accuracy: Accuracy,
+    directions: Directions | None = None,
+) -> tuple[Array, Course]:
+    """Some trees along a solution, each value followed by its slopes, as (m, s, 1 + P).
+
+    The course is that at the `others` times and then at the rows.
+    """
+    system, m, n = solver.system, len(rows.t), len(solver.system.states)
+    earlier, which = np.unique(rows.previous if system.totals else [], return_inverse=True)
+    t = np.r_[others, rows.t, earlier]
+    order = np.r_[[NO_ROW] * len(others), rows.rows, [NO_ROW] * len(earlier)].astype(int)
+    course = solver.solve(
+        run, parameters, start, t, order, scale=scale, accuracy=accuracy, directions=directions
+    )
+    here, readings = slice(len(others), len(others) + m), []
+    for s, tree in enumerate(trees):
+        states, slopes = course.states[here], course.slopes[here]
+        if system.totals:
+            before = here.stop + which.reshape(m, -1)[:, s]
+            states = np.c_[states[:, :n], (states - course.states[before])[:, n:]]
+            slopes = np.concatenate([slopes[:, :n], (slopes - course.slopes[before])[:, n:]], 1)
+        protocol = solver.protocols[run]
+        moments = Moments(system, protocol, parameters, rows.t, states, slopes, rows.rows)
+        lost = np.isnan(states).any(axis=1, keepdims=True)
+        readings.append(np.where(lost, np.nan, _with_slopes(moments, tree)))
+    kept = slice(here.stop), slice(n)
+    return np.stack(readings, axis=1), Course(course.states[kept], course.slopes[kept], course.work)
+
+
+def _with_slopes(moments: Moments, tree: Tree) -> Array:
+    assert moments.slopes is not None
+    values = moments.value(tree)[:, None]
+    return np.hstack([values, moments.slope(tree)]) if moments.slopes.shape[-1] else values
+
+
+def _computed(system: System, time: float) -> dict[int, Tree]:
+    """The starts at one time, with each written out in the others. A loop among them gives none."""
+    given = {s.state: s.value for s in system.starts if s.time == time and not s.of_rate}
+    needs = {j: variables_in(tree) & given.keys() for j, tree in given.items()}
+    computed: dict[int, Tree] = {}
+    try:
+        for j in TopologicalSorter(needs).static_order():
+            computed[j] = substitute(given[j], computed)
+    except CycleError:
+        return {}
+    return computed
+
+
+def _gap(system: System, start: Start, span: float) -> Tree:
+    """How far a state is from meeting a start, in its own units."""
+    if not start.of_rate:
+        return ("-", ("variable", start.state), start.value)
+    # Newton's step to the rest, or else a fit could close the gap by slowing everything down.
+    rate = system.rates[start.state]
+    pace = ("+", ("abs", differentiate(rate, start.state)), ("number", 1 / (span or 1.0)))
+    return ("/", ("-", rate, start.value), pace)

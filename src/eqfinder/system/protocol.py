@@ -1,0 +1,142 @@
+"""What is done to a system in one run, and the value of any tree at moments of that run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqfinder.arrays import Array
+from eqfinder.data.inputs import Signal, interpolate
+from eqfinder.system.system import Jump, System
+from eqfinder.terms.expressions import Tree
+
+MAX_JUMPS = 10_000  # in all runs; the solver starts afresh after each
+NO_ROW = -1  # for a time that is no row of the table; it comes before any jump at that time
+
+
+class Event(NamedTuple):
+    time: float
+    row: float  # which orders events and readings at one time
+    jumps: tuple[Jump, ...]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    begin: float
+    columns: Array  # (m, u) the inputs as the table gives them
+    signals: Sequence[Signal]
+    events: Sequence[Event]  # those of the table's rows
+    step: float  # a time short enough to show whatever the record shows
+
+
+def make_protocol(
+    system: System,
+    begin: float,
+    t: Array,
+    columns: Array,
+    signals: Mapping[int, Signal] | None = None,
+) -> Protocol:
+    """The protocol of a table's rows. Any `signals` given replace the curves through them."""
+    curves = []
+    for u, name in enumerate(system.inputs):
+        column = columns[:, u] if np.isfinite(columns[:, u]).any() else np.zeros(len(t))
+        held = name in system.held or u in system.event_columns
+        curves.append((signals or {}).get(u) or interpolate(t, column, held=held))
+    by_row: dict[int, list[Jump]] = {}
+    for jump in (jump for jump in system.jumps if not jump.time):
+        for row in _rows_of(system, jump, t, columns).tolist():
+            by_row.setdefault(row, []).append(jump)
+    events = [Event(float(t[row]), row, tuple(jumps)) for row, jumps in by_row.items()]
+    check_jumps(len(events))
+    steps = np.diff(np.unique(t))
+    return Protocol(begin, columns, curves, events, np.median(steps) if len(steps) else np.inf)
+
+
+def check_jumps(count: int) -> None:
+    if count > MAX_JUMPS:
+        raise ValueError(
+            f"there are {count:,} jumps, and the limit is {MAX_JUMPS:,}; shorten the record, or "
+            "give frequent small doses as a rate"
+        )
+
+
+def _rows_of(system: System, jump: Jump, t: Array, columns: Array) -> Array:
+    """The rows that give all of a jump's columns, less those in which it changes nothing."""
+    rows = np.isfinite(columns[:, sorted(system.inputs_in(jump.value))]).all(axis=1)
+    # At values with no pattern, only a column of zeros (or ones) can make the jump vanish.
+    variables: list[Any] = list(np.random.default_rng(0).uniform(1, 2, len(system.variables)))
+    variables[len(system.states) : system.clock] = columns.T
+    with np.errstate(all="ignore"):
+        idle = system.term(jump.value)(variables) == (jump.operator == "*")
+    return np.flatnonzero(rows & (~idle | bool(system.delays)))
+
+
+@dataclass
+class Moments:
+    """Some times of a run with the states there, at which trees can be evaluated.
+
+    Slopes are taken in P directions: the parameters, and then any others that move the states.
+    """
+
+    system: System
+    protocol: Protocol
+    parameters: Array
+    t: Array  # (m,)
+    states: Array | None = None  # (m, n), and then the totals
+    slopes: Array | None = None  # (m, n, P) of the same
+    rows: Array | None = None  # (m,) whose own values of the inputs hold, where they have any
+    drift: Array | None = None  # (m, P) the slopes of the times themselves
+
+    def value(self, tree: Tree) -> Array:
+        term = self.system.term(tree)
+        return np.zeros(len(self.t)) + term({j: self._variable(j) for j in term.variables})
+
+    def slope(self, tree: Tree) -> Array:
+        """The tree's slopes, (m, P), by the chain rule."""
+        term, system = self.system.term(tree), self.system
+        variables = {j: self._variable(j) for j in term.variables}
+        width = len(self.parameters) if self.slopes is None else self.slopes.shape[-1]
+        total = np.zeros((len(self.t), width))
+        for j, partial in term.slopes.items():
+            if j in system.parameters:
+                total[:, j - system.parameters.start] += partial(variables)
+            elif (move := self._move(j)) is not None:
+                total += np.where(move, np.reshape(partial(variables), (-1, 1)) * move, 0)
+        return total
+
+    def _variable(self, j: int) -> Any:
+        system = self.system
+        if j in system.parameters:
+            return self.parameters[j - system.parameters.start]
+        if j == system.clock:
+            return self.t
+        if j not in system.feeds:
+            assert self.states is not None
+            return self.states[:, self._state(j)]
+        feed = system.feeds[j]
+        if j > system.clock:
+            return self.protocol.signals[feed.input](self.t - self.value(feed.lag))
+        values = self.protocol.signals[feed.input](self.t)
+        if self.rows is None:
+            return values
+        own = np.where(self.rows == NO_ROW, np.nan, self.protocol.columns[self.rows, feed.input])
+        return np.where(np.isfinite(own), own, values)
+
+    def _move(self, j: int) -> Array | None:
+        """The slopes of a variable that is no parameter, if it has any."""
+        system = self.system
+        if j == system.clock:
+            return self.drift
+        if j not in system.feeds:
+            return None if self.slopes is None else self.slopes[:, self._state(j)]
+        feed = system.feeds[j]
+        signal = self.protocol.signals[feed.input]
+        if not signal.is_curved:
+            return None
+        earlier = ("-", ("variable", system.clock), feed.lag)
+        return signal.slope(self.value(earlier))[:, None] * self.slope(earlier)
+
+    def _state(self, j: int) -> int:
+        system, n = self.system, len(self.system.states)
+        return j if j < n else n + j - system.parameters.stop - len(system.delays)

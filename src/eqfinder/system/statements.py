@@ -1,0 +1,277 @@
+"""Read equations as they stand on paper into a `System`. The text is parsed, and never run."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from eqfinder.data.names import identifiers
+from eqfinder.data.records import MAX_STATES
+from eqfinder.system.lines import MAX_STATEMENT, Line, names_in, on_line, plain, respell, spelt
+from eqfinder.system.system import Delay, Jump, Start, System
+from eqfinder.terms.expressions import (
+    MAX_STORED_LENGTH,
+    ZERO,
+    Tree,
+    add_up,
+    nodes,
+    parse,
+    rewrite,
+    substitute,
+    summands,
+    unparse,
+    variables_in,
+)
+
+MAX_CONSTANTS = 100
+MAX_NESTING = 20  # of abbreviations within abbreviations
+
+
+class Written(NamedTuple):
+    system: System
+    velocities: dict[int, int]  # state -> the state that it is the rate of
+    open: list[int]  # the equations that end in + ...
+
+
+def measurable(lines: list[Line]) -> list[str]:
+    """What a column could measure, in the order in which a bare array's columns are taken."""
+    used = {name for line in lines for name in names_in(line.right)}
+    readings = [line.name for line in lines if line.kind == "definition" and line.name not in used]
+    return list(dict.fromkeys([*readings, *_states(lines)[0]]))
+
+
+def wanted_columns(lines: list[Line]) -> list[str]:
+    """All the names that could be columns."""
+    defined = [line.name for line in lines if line.kind == "definition"]
+    return list(dict.fromkeys([*measurable(lines), *defined, *_words(lines)]))
+
+
+def interpret(lines: list[Line], columns: Collection[str], time_column: str | None) -> Written:
+    """Decide what each name stands for, given the table's columns."""
+    states, velocities, rate_lines = _states(lines)
+    defined, words = _definitions(lines, states), _words(lines)
+    free = [word for word in words if word not in (*states, *defined, time_column)]
+    inputs = [name for name in free if name in columns]
+    time = identifiers([*states, *inputs, *defined, "t"])[-1]
+    if time_column and time_column in words:
+        time = time_column
+    constants = [name for name in free if name not in (*inputs, time, "t", "pi")]
+    if len(constants) > MAX_CONSTANTS:
+        raise ValueError(f"there are {len(constants)} constants, and the limit is {MAX_CONSTANTS}")
+    bare = System(tuple(states), tuple(inputs), time, tuple(constants), (), {})
+    reader = _Reader(bare, defined, {states[j]: line for j, line in rate_lines.items()})
+
+    speeds = {position: ("variable", velocity) for velocity, position in velocities.items()}
+    rates = [speeds.get(j) or reader.tree(rate_lines[j]) for j in range(len(states))]
+    starts: list[Start] = []
+    for line in (line for line in lines if line.kind == "start"):
+        starts.append(reader.start(line, starts))
+    jumps = [reader.jump(line) for line in lines if line.kind == "jump"]
+    readings = {
+        name: reader.tree(defined[name]) if name in defined else ("variable", states.index(name))
+        for name in columns
+        if name in defined or name in states
+    }
+    for line in defined.values():
+        if line not in reader.done:
+            raise ValueError(
+                f"line {line.number}: {line.name} is neither a column nor used anywhere; check its "
+                "spelling against the table, or remove it"
+            )
+    abbreviations = {k: reader.done[line] for k, line in defined.items() if k not in readings}
+    system = reader.system(rates, readings, starts, jumps, abbreviations)
+    return Written(system, velocities, [j for j, line in rate_lines.items() if line.is_open])
+
+
+def expression(text: str, system: System, allowed: Sequence[str]) -> Tree:
+    """An expression in some of a system's names, spelt in any way that its equations may be."""
+    if not isinstance(text, str):
+        raise ValueError(f"an expression must be text such as 'log(2)/k', but found {text!r}")
+    known = {name: ("variable", j) for j, name in enumerate(system.variables)}
+    known = system.readings | system.abbreviations | known
+    tree = parse(respell(plain(text), system.states), allowed, MAX_STATEMENT, statement=True)
+    if any(node[0] in ("at", "total") for node in nodes(tree)):
+        raise ValueError(f"{text!r} holds a total or a delay; use a reading that is defined so")
+    return substitute(tree, {j: known[name] for j, name in enumerate(allowed)})
+
+
+class _Reader:
+    """Turns statements into trees, with their abbreviations written out."""
+
+    def __init__(self, bare: System, defined: dict[str, Line], rates: dict[str, Line]) -> None:
+        self._bare, self._names = bare, bare.variables
+        # On the right, x' stands for the rate of x.
+        named = {spelt(name, 1): line for name, line in rates.items()}
+        self._aliases = {k: v for k, v in (named | defined).items() if k not in self._names}
+        self.done: dict[Line, Tree] = {}
+
+    def tree(self, line: Line, within: tuple[Line, ...] = ()) -> Tree:
+        """A statement's right side, divided by any factor on its left."""
+        if line in self.done:
+            return self.done[line]
+        if line in within or len(within) > MAX_NESTING:
+            raise ValueError(
+                f"line {line.number}: {line.name} is defined through itself; write it out"
+            )
+        tree = self._expanded(line.right, line, within)
+        if line.factor:
+            product = self._expanded(f"{line.factor}*1", line, within)
+            if product[0] != "*":
+                raise ValueError(
+                    f"line {line.number}: the left side may hold only one rate and a factor, as "
+                    "in m*x''; move the other terms to the right"
+                )
+            tree = ("/", tree, product[1])
+        with on_line(line.number):
+            self._check(tree, line)
+        self.done[line] = tree
+        return tree
+
+    def start(self, line: Line, earlier: list[Start]) -> Start:
+        states, value = self._bare.states, self.tree(line)
+        of_rate = bool(line.primes) and spelt(line.name, 1) not in states
+        name = spelt(line.name, 0 if of_rate else line.primes)
+        with on_line(line.number):
+            if name not in states:
+                raise ValueError(f"{name} has a start but no equation; add {name}' = ...")
+            start = Start(states.index(name), float(line.time), value, of_rate)
+            if any(start == Start(one.state, one.time, value, one.of_rate) for one in earlier):
+                raise ValueError(f"{name}({line.time}) is given twice; remove one")
+            if start.state in variables_in(value) and not of_rate:
+                raise ValueError(
+                    f"the start of {name} uses {name} itself; leave it out to have it estimated"
+                )
+        return start
+
+    def jump(self, line: Line) -> Jump:
+        name, value = spelt(line.name, line.primes), self.tree(line)
+        time = self._expanded(line.time, line, ()) if line.time else None
+        with on_line(line.number):
+            if name not in self._bare.states:
+                raise ValueError(f"{name} jumps but has no equation; add {name}' = ...")
+            if time and not self._is_fixed(time):
+                raise ValueError("the time of a jump may hold only numbers and constants")
+            if not (time or self._bare.inputs_in(value)):
+                raise ValueError(
+                    f"nothing says when {name} jumps; use a column of the table on the right "
+                    f"(check its spelling), or give a time, as in {name}(12) {line.operator}= ..."
+                )
+        return Jump(self._bare.states.index(name), line.operator, value, time)
+
+    def system(
+        self,
+        rates: list[Tree],
+        readings: dict[str, Tree],
+        starts: list[Start],
+        jumps: list[Jump],
+        abbreviations: dict[str, Tree],
+    ) -> System:
+        """The whole, with a variable in place of each delay and total."""
+        found = dict.fromkeys(node for tree in self.done.values() for node in nodes(tree))
+        special = [node for kind in ("at", "total") for node in found if node[0] == kind]
+
+        def numbered(tree: Tree) -> Tree:
+            if tree in special:
+                return ("variable", len(self._names) + special.index(tree))
+            return tree if tree[0] in ("variable", "number") else (tree[0], *map(numbered, tree[1:]))
+
+        bare, n = self._bare, len(self._bare.states)
+        return System(
+            bare.states,
+            bare.inputs,
+            bare.time,
+            bare.constants,
+            rates=tuple(map(numbered, rates)),
+            readings={name: numbered(tree) for name, tree in readings.items()},
+            starts=tuple(Start(s.state, s.time, numbered(s.value), s.of_rate) for s in starts),
+            jumps=tuple(Jump(j.state, j.operator, numbered(j.value), j.time) for j in jumps),
+            delays=tuple(Delay(node[1][1] - n, node[2]) for node in special if node[0] == "at"),
+            totals=tuple(numbered(node[1]) for node in special if node[0] == "total"),
+            abbreviations={name: numbered(tree) for name, tree in abbreviations.items()},
+        )
+
+    def _expanded(self, text: str, line: Line, within: tuple[Line, ...]) -> Tree:
+        names, clock = self._names, ("variable", self._bare.clock)
+        aliases = [*self._aliases, "t"]  # a name that comes twice means the first
+        with on_line(line.number):
+            time = float(line.time) if line.kind == "start" else None
+            text = respell(text, self._bare.states, time)
+            own = parse(text, [*names, *aliases], 2 * MAX_STATEMENT, statement=True)
+        inner = {
+            j: self.tree(self._aliases[name], (*within, line)) if name in self._aliases else clock
+            for j, name in enumerate(aliases, len(names))
+            if j in variables_in(own)
+        }
+        with on_line(line.number):
+            own = rewrite(own, lambda node: self._lagged(node, [*names, *aliases], inner))
+            return substitute(own, inner)
+
+    def _lagged(self, node: Tree, names: list[str], inner: dict[int, Tree]) -> Tree:
+        """A name at a time, as the name alone or as ("at", input, lag)."""
+        if node[0] != "at":
+            return node
+        name, clock = names[node[1][1]], ("variable", self._bare.clock)
+        parts = summands(substitute(node[2], inner))
+        if name in self._bare.constants or parts.count((1.0, clock)) != 1:
+            raise ValueError(
+                f"cannot read {name}({unparse(node[2], names)}); for a product, write *. Only an "
+                "input, which is a column, may be taken at another time, as in u(t - d)"
+            )
+        lag = add_up([t if sign < 0 else ("negative", t) for sign, t in parts if t != clock])
+        if lag == ZERO:
+            return node[1]
+        if name not in self._bare.inputs:
+            raise ValueError(
+                f"{name}({unparse(node[2], names)}) is a delay of a state, and only inputs may be "
+                "delayed; stand in for the delay with a chain of hidden states"
+            )
+        if not self._is_fixed(lag):
+            raise ValueError(f"the delay of {name} may hold only numbers and constants")
+        return ("at", node[1], lag)
+
+    def _is_fixed(self, tree: Tree) -> bool:
+        return variables_in(tree) <= set(self._bare.parameters)
+
+    def _check(self, tree: Tree, line: Line) -> None:
+        if len(unparse(tree, self._names)) > MAX_STORED_LENGTH:
+            raise ValueError(
+                f"written out, a statement has over {MAX_STORED_LENGTH:,} characters; simplify it"
+            )
+        totals = [node for node in nodes(tree) if node[0] == "total"]
+        nested = any(inner[0] == "total" for node in totals for inner in nodes(node[1]))
+        if nested or (totals and line.kind != "definition"):
+            raise ValueError("total() may stand only in what a column measures, as in n = total(x)")
+
+
+def _words(lines: list[Line]) -> list[str]:
+    texts = [text for line in lines for text in (line.factor, line.time, line.right)]
+    return list(dict.fromkeys(name for text in texts for name in names_in(text)))
+
+
+def _definitions(lines: list[Line], states: list[str]) -> dict[str, Line]:
+    defined: dict[str, Line] = {}
+    for line in (line for line in lines if line.kind == "definition"):
+        with on_line(line.number):
+            if line.name in states:
+                raise ValueError(
+                    f"{line.name} is a state; write {line.name}(0) = ... for its start, or put the "
+                    "column on the left to say what it measures"
+                )
+            if defined.setdefault(line.name, line) is not line:
+                raise ValueError(f"{line.name} is defined twice; remove one")
+    return defined
+
+
+def _states(lines: list[Line]) -> tuple[list[str], dict[int, int], dict[int, Line]]:
+    """The states with the rates of second-order ones after them, and each rate's statement."""
+    own = [line for line in lines if line.kind == "rate"]
+    states, velocities, by_state = [line.name for line in own], {}, {}
+    for j, line in enumerate(own):
+        if line.primes == 2:
+            velocities[len(states)] = j
+            states.append(spelt(line.name, 1))
+        by_state[len(states) - 1 if line.primes == 2 else j] = line
+    for j, line in enumerate(own):
+        if line.name in states[:j] + states[len(own) :]:
+            raise ValueError(f"line {line.number}: {line.name} already has an equation; remove one")
+    if len(states) > MAX_STATES:
+        raise ValueError(f"there are {len(states)} states, and the limit is {MAX_STATES}")
+    return states, velocities, by_state
