@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from eqfinder.data.tables.reader import read_table as read_table
     from eqfinder.datasets.examples import example as example
     from eqfinder.fields.discover import discover_pde as discover_pde
+    from eqfinder.model.likelihood import compare as compare
     from eqfinder.model.model import Model as Model
     from eqfinder.model.model import load as load
     from eqfinder.ode.discover import discover as discover
-    from eqfinder.ode.written.fit import fit as fit
+    from eqfinder.ode.exact.fit import fit as fit
     from eqfinder.papers.aic import Ranking as Ranking
     from eqfinder.papers.aic import select_by_aic as select_by_aic
     from eqfinder.papers.bayes_estimators import JMAP as JMAP
@@ -30,10 +31,11 @@ else:
         "read_table": "data.tables.reader",
         "example": "datasets.examples",
         "discover_pde": "fields.discover",
+        "compare": "model.likelihood",
         "Model": "model.model",
         "load": "model.model",
         "discover": "ode.discover",
-        "fit": "ode.written.fit",
+        "fit": "ode.exact.fit",
         "Ranking": "papers.aic",
         "select_by_aic": "papers.aic",
         "JMAP": "papers.bayes_estimators",

@@ -83,7 +83,7 @@ def _model(args: argparse.Namespace) -> "Model":
 def _equations(given: str) -> str:
     """The text itself, or that of the file which it names."""
     from eqfinder.data.tables.sources import decode
-    from eqfinder.ode.written.statements import MAX_TEXT
+    from eqfinder.system.lines import MAX_TEXT
 
     if "=" in given and not os.path.isfile(given):
         return given

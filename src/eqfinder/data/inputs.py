@@ -13,6 +13,7 @@ from eqfinder.arrays import Array, rms
 MONOTONE = 3.0  # times the lesser secant: with no steeper slopes a cubic cannot overshoot
 EVEN_BENDS = 4.0  # factor within which three successive curvatures are those of a smooth curve
 LEAST_STEP = 0.02  # of its range; smaller steps between plateaus are the digits of a smooth input
+JUMP = 1e-6  # of its range; less is round-off
 ROUGH = 0.7  # second differences over first ones, from which the rows do not show the curve
 LEAST_ROWS = 5  # that can show a curve
 FIRST_PIECES, MOST_PIECES = 200, 50_000  # of a function's table
@@ -43,6 +44,12 @@ class Signal:
 
     def piece(self, t: Any) -> Array:
         return np.searchsorted(self.starts[1:], t, side="right")
+
+    @cached_property
+    def jumps(self) -> Array:
+        """The times at which it jumps."""
+        change = self(self.breaks) - self(np.nextafter(self.breaks, -np.inf))
+        return self.breaks[np.abs(change) > JUMP * np.ptp(self.cubics[:, 0])]
 
     @cached_property
     def is_curved(self) -> bool:

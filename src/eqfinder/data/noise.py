@@ -1,6 +1,6 @@
 """What the user knows about the sensors' noise."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -19,9 +19,10 @@ class Noise:
 
     Parameters
     ----------
-    kind : {"additive", "proportional", "mixed", "counts"}, optional
+    kind : {"additive", "proportional", "mixed", "counts"} or dict, optional
         How the variance depends on the signal: not at all, as its square, as the sum of the two,
-        or as the signal itself (Poisson's law, or wider). By default the data choose.
+        or as the signal itself (Poisson's law, or wider). A dict maps a column to its kind. Where
+        none is given, the data choose.
     std : number, one number for each column, array shaped like `x`, or dict, optional
         Known error bars. A dict maps a column to a number, or to the column that holds them.
     limits : dict from a column to (low, high), optional
@@ -36,18 +37,19 @@ class Noise:
     >>> noise = eqfinder.Noise("additive", limits={"level": (None, 10)}, outliers=False)
     """
 
-    kind: str | None = None
+    kind: str | Mapping[Any, str | None] | None = None
     _: KW_ONLY
     std: Any = None
     limits: Mapping[Any, tuple[float | None, float | None]] | None = None
     outliers: bool = True
 
     def __post_init__(self) -> None:
-        if self.kind is not None and not (isinstance(self.kind, str) and self.kind in KINDS):
-            raise ValueError(
-                f"the kind of noise is {self.kind!r}; choose from {', '.join(KINDS)}, or give "
-                "known error bars as Noise(std=...)"
-            )
+        for kind in self.kind.values() if isinstance(self.kind, Mapping) else [self.kind]:
+            if kind is not None and not (isinstance(kind, str) and kind in KINDS):
+                raise ValueError(
+                    f"the kind of noise is {kind!r}; choose from {', '.join(KINDS)}, or give "
+                    "known error bars as Noise(std=...)"
+                )
         if not isinstance(self.outliers, bool | np.bool_):
             raise ValueError(f"outliers is {self.outliers!r}; give True, or False to keep them all")
         intervals(self.limits, "limits")
@@ -57,7 +59,7 @@ class Noise:
 class StatedNoise:
     """A `Noise` as arrays, with the samples in the order of the runs."""
 
-    kind: str | None
+    kinds: Sequence[str | None]  # (s,)
     std: Array  # (s, m) NaN where it is to be learnt
     limits: Array  # (s, 2)
     side: Array  # (s, m) 1 at a ceiling, -1 at a floor, and else 0
@@ -66,6 +68,11 @@ class StatedNoise:
     @property
     def is_known(self) -> Array:
         return np.asarray(np.isfinite(self.std).any(axis=1))
+
+
+def common_kind(kinds: Sequence[str]) -> str:
+    """One word for the noise of all columns."""
+    return kinds[0] if len(set(kinds)) == 1 else "mixed"
 
 
 def as_noise(noise: Any) -> Noise:
@@ -84,16 +91,21 @@ def state_noise(noise: Noise, record: Record) -> StatedNoise:
     for label, interval in intervals(noise.limits, "limits").items():
         limits[_position(record, label)] = interval
     side = (y >= limits[:, 1]).astype(int) - (y <= limits[:, 0])
-    for name, column, sides in zip(record.names, y.T, side.T, strict=True):
+    given = (
+        noise.kind if isinstance(noise.kind, Mapping) else dict.fromkeys(record.names, noise.kind)
+    )
+    by_column = {_position(record, label): kind for label, kind in given.items()}
+    kinds = [by_column.get(s) for s in range(len(record.names))]
+    for name, column, sides, kind in zip(record.names, y.T, side.T, kinds, strict=True):
         if not np.isfinite(column[sides == 0]).any():
             raise ValueError(f"every reading of {name!r} is at a limit; check the limits' units")
-        if noise.kind == "counts" and np.nanmin(column) < 0:
+        if kind == "counts" and np.nanmin(column) < 0:
             raise ValueError(
                 f"{name!r} falls to {np.nanmin(column):g}, and counts cannot be negative; use NaN "
                 "for a missing value, or another kind of noise"
             )
     std, order = _error_bars(noise.std, record), record.by_run
-    return StatedNoise(noise.kind, std[order].T, limits, side[order].T, bool(noise.outliers))
+    return StatedNoise(kinds, std[order].T, limits, side[order].T, bool(noise.outliers))
 
 
 def intervals(given: Any, option: str) -> dict[Any, tuple[float, float]]:

@@ -1,6 +1,6 @@
 """Turn what users pass to `discover` into runs of numbers, or say what is wrong with it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from eqfinder.arrays import Array
 from eqfinder.data.clocks import Clock, read_times, restarts, spare_time
+from eqfinder.data.inputs import sits_on_plateaus
 from eqfinder.data.names import PHRASE_LENGTH, find_column, identifiers, time_column, without_unit
 
 MIN_TIMES = 5
@@ -30,18 +31,40 @@ class Record:
     run_labels: tuple[Any, ...]
     run_column: str | None
     time_column: str | None  # as a name
+    time_label: str  # as the user gave it
     spelling: dict[str, str]  # from the user's labels to the names
     clock: Clock
     lengths: tuple[int, ...]  # of the tables, if a list was given
     flat: bool  # whether x had one dimension
     restarts: tuple[int, ...]  # rows at which a clock started again unannounced
+    held: tuple[str, ...] = ()  # the inputs that keep their value from one row to the next
 
     @property
     def by_run(self) -> Array:
         """The row numbers, run by run."""
         return np.argsort(self.run, kind="stable")
 
-    def with_inputs(self, names: Sequence[str]) -> "Record":
+    def input_runs(self, u: int) -> list[Array]:
+        """One input in the order of time, run by run."""
+        order = np.lexsort([self.t, self.run])
+        return np.split(self.inputs[order, u], np.cumsum(np.bincount(self.run))[:-1])
+
+    def holding(self, hold: Any, events: Collection[int] = ()) -> "Record":
+        """The same record with these inputs held, or by default those that sit on plateaus."""
+        if hold is None:
+            held = [u for u in range(self.inputs.shape[1]) if sits_on_plateaus(self.input_runs(u))]
+        elif isinstance(hold, str) or np.iterable(hold):
+            wanted = [hold] if isinstance(hold, str) else hold
+            names = [self.spelling.get(label, label) for label in map(str, wanted)]
+            held = [
+                self.input_names.index(find_column(self.input_names, k, "input")) for k in names
+            ]
+        else:
+            raise ValueError(f"hold is {hold!r}; list the inputs to hold, or give [] for none")
+        names = [name for u, name in enumerate(self.input_names) if u in held and u not in events]
+        return replace(self, held=tuple(names))
+
+    def with_inputs(self, names: Sequence[str], may_be_empty: Collection[int] = ()) -> "Record":
         """The same record, with the columns of these names as its inputs, in this order."""
         columns = dict(
             zip([*self.names, *self.input_names], np.c_[self.y, self.inputs].T, strict=True)
@@ -61,7 +84,7 @@ class Record:
             inputs=np.reshape([columns[name] for name in names], (len(names), len(self.t))).T,
             input_names=tuple(names),
         )
-        _check_inputs(record)
+        _check_inputs(record, may_be_empty)
         return record
 
 
@@ -87,12 +110,14 @@ def read_record(
     run: Any = None,
     extra: Sequence[str] = (),
     only: Mapping[str, str] | None = None,
+    bare: Sequence[str] = (),
     clock: Clock | None = None,
 ) -> Record:
     """Check and gather the arguments that hold data.
 
     `extra` names columns to set apart. `only` maps the columns wanted to their names, when the
-    equations are given: others are then ignored, and any number of readings will do.
+    equations are given: others are then ignored, and any number of readings will do. The
+    columns of a bare array then take the names in `bare`, in turn.
     """
     several = isinstance(x, list | tuple) and len(x) > 0 and all(map(_is_table, x))
     tables = [_as_table(part) for part in (x if several else [x])]
@@ -105,7 +130,7 @@ def read_record(
     each_t = _per_table(t, tables, several)
     index_name = getattr(tables[0].index, "name", None)
     before = [*tables[0].columns, *filter(None, [index_name])]
-    time_name = None
+    time_name, time_label = None, ""
     times, values, drives, runs, restarted, extras = [], [], [], [], [], []
     run_labels: list[Any] = []
     clock, labels, input_labels, offset, run_count = clock or Clock(), [], [], 0, 0
@@ -118,11 +143,12 @@ def read_record(
             time, clock = _take_times(table, own_t, clock, unused, tags)
             if not number and tables[0].labelled:
                 gone = [k for k in before if k not in (*table.columns, *drive, *extra, run)]
-                time_name = identifiers(gone[:1])[0] if gone else None
+                if gone:
+                    time_name, time_label = identifiers(gone[:1])[0], str(gone[0])
             if only is not None:
                 if run is not None and identifiers([run])[0] in only:  # as a dose may name its run
                     table.columns[run] = np.array(tag_labels)[tags]
-                _keep_only(table, only)
+                _keep_only(table, only, bare)
             if not number:
                 labels, input_labels = list(table.columns), list(drive)
             if set(table.columns) != set(labels) or set(drive) != set(input_labels):
@@ -162,6 +188,7 @@ def read_record(
         extra=dict(zip(extra, np.concatenate(extras).T, strict=True)),
         run_labels=tuple(run_labels),
         time_column=time_name,
+        time_label=time_label,
         run_column=None if run is None else str(run),
         spelling=dict(zip(map(str, [*labels, *input_labels]), spelt, strict=True)),
         clock=clock,
@@ -228,13 +255,18 @@ def _unused(table: _Columns, only: Mapping[str, str]) -> dict[Any, Any]:
     return unused if len(unused) < len(table.columns) else {}
 
 
-def _keep_only(table: _Columns, only: Mapping[str, str]) -> None:
+def _keep_only(table: _Columns, only: Mapping[str, str], bare: Sequence[str]) -> None:
     """Drop the columns that are not wanted. Those of a bare array take the names in turn."""
     columns, names = table.columns, list(dict.fromkeys(only.values()))
     spelt = dict(zip(columns, identifiers(list(columns)), strict=True))
-    bare = not table.labelled or all(isinstance(label, int) for label in columns)
-    if bare and len(columns) <= len(names) and not set(spelt.values()) <= set(names):
-        table.columns = dict(zip(names, columns.values(), strict=False))
+    unlabelled = not table.labelled or all(isinstance(label, int) for label in columns)
+    if unlabelled and not set(spelt.values()) <= set(names):
+        if len(columns) > len(bare):
+            raise ValueError(
+                f"x has {len(columns)} columns with no labels, and the equations can measure only "
+                f"{', '.join(bare)}; drop the others, or pass a dict or a table that names each"
+            )
+        table.columns = dict(zip(bare, columns.values(), strict=False))
     elif wanted := {label: columns[label] for label in columns if spelt[label] in only}:
         table.columns = wanted
     else:
@@ -391,11 +423,11 @@ def _check_enough(record: Record) -> None:
     _check_inputs(record)
 
 
-def _check_inputs(record: Record) -> None:
+def _check_inputs(record: Record, may_be_empty: Collection[int] = ()) -> None:
     for number in range(record.run.max() + 1):
         rows = record.run == number
-        for name, column in zip(record.input_names, record.inputs[rows].T, strict=True):
-            if not np.isfinite(column).any():
+        for u, name in enumerate(record.input_names):
+            if u not in may_be_empty and not np.isfinite(record.inputs[rows, u]).any():
                 raise ValueError(
                     f"the input {name!r} is empty in run {number} (from 0); fill it in"
                 )

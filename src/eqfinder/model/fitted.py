@@ -1,6 +1,6 @@
 """All that a fit leaves behind, as plain data, and the rates and readings that follow from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -10,17 +10,17 @@ import numpy as np
 
 from eqfinder.arrays import Array
 from eqfinder.data.clocks import Clock
+from eqfinder.data.noise import StatedNoise
+from eqfinder.data.records import Record
 from eqfinder.results import Doubt, Estimate, Outlier, Size
-from eqfinder.terms import integrate
-from eqfinder.terms.expressions import EXTENDED, MAX_STORED_LENGTH, Tree, evaluate, parse, soften
-from eqfinder.terms.library import Term, tabulate
+from eqfinder.system.experiment import Experiment
+from eqfinder.system.solver import Scale
+from eqfinder.system.system import System
+from eqfinder.terms.expressions import Tree
+from eqfinder.terms.library import tabulate
 
 Inputs = Sequence[Callable[[Any], Any]]
 Interval = tuple[float | None, ...]  # two ends, with None for an open one
-
-SWITCH_WIDTH = 1e-4  # of its argument's size, over which a solver takes sign() to switch
-TOLERANCE = 1e-9
-ROUGH_TOLERANCE = 1e-6  # enough beside noisy data, or with an input whose samples are all kinks
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,51 @@ class Trace:
     t: Array  # (m,)
     y: Array  # (m, s)
     run: Array  # (m,)
-    time: str  # the name of time in terms
+    inputs: Array | None  # (m, u); a file of version 1 has none
+    std: Array | None  # (m, s) the error bars, if any are known
     clock: Clock
     lengths: tuple[int, ...]
     flat: bool
-    run_labels: tuple[str | int | float, ...]
+    run_labels: tuple[str | int | float | bool, ...]
     run_column: str | None
+    time_label: str = ""  # of the time's column, perhaps with its unit
+
+    @classmethod
+    def of(cls, record: Record, noise: StatedNoise) -> "Trace":
+        std = noise.std.T[np.argsort(record.by_run)] if noise.is_known.any() else None
+        return cls(
+            t=record.t,
+            y=record.y,
+            run=record.run,
+            inputs=record.inputs,
+            std=std,
+            clock=record.clock,
+            lengths=record.lengths,
+            flat=record.flat,
+            run_labels=record.run_labels,
+            run_column=record.run_column,
+            time_label=record.time_label,
+        )
+
+    @cached_property
+    def rows(self) -> list[Array]:
+        """The rows of each run."""
+        return np.split(np.argsort(self.run, kind="stable"), np.cumsum(np.bincount(self.run))[:-1])
+
+    def outliers(self, flags: Array, names: Sequence[str]) -> tuple[Outlier, ...]:
+        """The readings that are flagged in an array like `y`."""
+        found = [(row, s, int(self.run[row])) for row, s in np.argwhere(flags).tolist()]
+        return tuple(
+            Outlier(
+                run, row - self.first_row(run), names[s], float(self.t[row]), self.y[row, s].item()
+            )
+            for row, s, run in found
+        )
+
+    def first_row(self, run: int) -> int:
+        """Where the table that holds a run begins."""
+        starts = np.cumsum([0, *self.lengths[:-1]])
+        return int(starts[starts <= self.rows[run][0]][-1])
 
 
 @dataclass(frozen=True)
@@ -44,7 +83,7 @@ class Sensor:
 
     name: str
     label: str  # in the user's table
-    reads: str  # a term; any offset comes on top
+    kind: str  # of its noise
     noise: float
     limits: Interval
 
@@ -57,8 +96,7 @@ class Path:
     first: tuple[int, ...]  # the first node of each stretch: a run, or the part after a long pause
     runs: tuple[int, ...]  # the run of each stretch
     states: Array  # (N, n)
-    std: Array | None  # (N, n); a file of version 1 has neither this
-    inputs: Array | None  # (N, u) nor this
+    std: Array | None  # (N, n); not kept in version 1, nor where the solver can give it
 
     @property
     def stretches(self) -> list[tuple[int, slice]]:
@@ -70,16 +108,21 @@ class Path:
 class Posterior:
     """A Gaussian over all that a forecast needs: each `*_root` maps k white numbers to errors.
 
-    A run's "state" is the n states, and then its own values of the v constants that vary.
+    A run's "state" is the n states at its `time`, and then its own values of the v constants that
+    vary. That time is the run's beginning if `fit` found one exact solution, and else its end.
     """
 
     coefficient_root: Array  # (k, n, p)
     constant_root: Array  # (k, c)
-    end_time: Array  # (runs,)
-    end_state: Array  # (runs, n + v)
-    end_root: Array  # (runs, k + n + v, n + v); the rows after k are the state's own error
+    time: Array  # (runs,)
+    state: Array  # (runs, n + v)
+    state_root: Array  # (runs, k + n + v, n + v); the rows after k are the state's own error
     diffusion: Array  # (n,) model error after one unit of time, whatever its cause
     step: float  # one that resolves the dynamics
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.diffusion.any()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,97 +144,89 @@ class Fitted:
     probability: float
     sizes: tuple[Size, ...]
     warnings: tuple[Doubt, ...]
+    _system: System
     _diffusion_std: Array
     _states: Array  # (m, n) at the samples
     _trace: Trace
     _sensors: tuple[Sensor, ...]
     _path: Path
     _posterior: Posterior
+    _written: bool = False  # by the user, for `fit`
     _inline: tuple[str, ...] = ()  # constants that the user never named, and so sees as numbers
-    _bounds: dict[str, Interval] = field(default_factory=dict)  # of constants
-    _intervals: dict[str, Interval] = field(default_factory=dict)  # 95%, where not symmetric
+    _bounds: dict[str, Interval] = field(default_factory=dict)  # of constants and states
     _spreads: dict[str, float] = field(default_factory=dict)  # of the constants that vary by run
-    _statements: tuple[str, ...] | None = None  # written equations' starts and readings
+    # Those of them whose logarithms are Gaussian; a file of version 2 does not say.
+    _by_factors: tuple[str, ...] | None = ()
     alternatives: tuple[Self, ...] = ()
 
-    @cached_property
-    def _variables(self) -> list[str]:
-        return [*self.names, *self.inputs, self._trace.time, *self.constants]
+    def __getstate__(self) -> dict[str, Any]:  # leaves out what is cached, such as the solver
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
-    def _columns(self) -> Array:
-        """The positions of the terms that the equations hold."""
-        return np.flatnonzero(self.coefficients.any(axis=0))
-
-    @cached_property
-    def _used(self) -> list[Term]:
-        return [
-            Term(self.terms[i], parse(self.terms[i], self._variables, MAX_STORED_LENGTH))
-            for i in self._columns
-        ]
-
-    @cached_property
-    def _softened(self) -> list[Term]:
-        """The same terms for a solver that adapts its step, and would stall at a jump."""
-        path = self._path
-        inputs = np.ones((len(self.inputs), 1)) if path.inputs is None else path.inputs.T
-        variables = [*path.states.T, *inputs, path.t, *self._constants()]
-
-        def width(argument: Tree) -> float:
-            return SWITCH_WIDTH * float(np.abs(evaluate(argument, variables, EXTENDED)).max())
-
-        return [Term(term.label, soften(term.tree, width)) for term in self._used]
-
-    @cached_property
-    def _scale(self) -> Array:
-        sizes = np.abs(self._states).max(axis=0)
-        return np.where(sizes > 0, sizes, 1.0)
-
-    def _constants(self, run: int | None = None) -> Array:
-        """The constants' values: the common ones, or those of one run."""
-        values = {name: estimate.value for name, estimate in self.constants.items()}
-        if run is not None:
-            own = self._posterior.end_state[run, len(self.names) :]
-            values |= zip(self._spreads, own, strict=True)
-        return np.array(list(values.values()), dtype=float)
-
-    def _rates(
-        self, inputs: Inputs, constants: Array, *, soft: bool = False
-    ) -> Callable[[Any, Array], Array]:
-        """The right-hand side, as a function of the time and the states."""
-        coefficients = self.coefficients[:, self._columns]
-        terms, values = self._softened if soft else self._used, list(constants)
-        return lambda t, x: coefficients.dot(tabulate(terms, variables(t, x, inputs, values)))
-
-    def _solve(
-        self, start: Array, t: Array, inputs: Inputs, constants: Array, *, precise: bool = False
-    ) -> Array:
-        return integrate.simulate(
-            self._rates(inputs, constants, soft=True),
-            start,
-            t,
-            tolerance=TOLERANCE if precise else ROUGH_TOLERANCE,
-            scale=self._scale,
-            # At rest the solver would stride over a short pulse of input.
-            max_step=np.abs(np.diff(t)).max(initial=0) if inputs else np.inf,
+    def _experiment(self) -> Experiment:
+        trace = self._trace
+        inputs = (
+            np.zeros((len(trace.t), len(self.inputs))) if trace.inputs is None else trace.inputs
         )
+        columns = [[values[rows] for rows in trace.rows] for values in (trace.t, inputs)]
+        return Experiment.of(self._system, *columns)
 
-    def _read(self, t: Array, x: Array, inputs: Inputs, constants: Array) -> Array:
-        """What the sensors show with no noise, (len(t), s), for states of shape (len(t), n)."""
-        terms = [
-            Term(s.reads, parse(s.reads, self._variables, MAX_STORED_LENGTH)) for s in self._sensors
+    @cached_property
+    def _scale(self) -> Scale:
+        return Scale.of(self._path.states)
+
+    @cached_property
+    def _varying(self) -> list[int]:
+        """The positions of the constants that differ between runs."""
+        return [list(self.constants).index(name) for name in self._spreads]
+
+    @cached_property
+    def _kept(self) -> Array:
+        """Which readings, (m, s), the fit used."""
+        kept, names = np.isfinite(self._trace.y), list(self._system.readings)
+        for one in self.outliers:
+            kept[self._trace.first_row(one.run) + one.row, names.index(one.name)] = False
+        return kept
+
+    @cached_property
+    def _offsets(self) -> Array:
+        zero = Estimate(0.0, 0.0)
+        return np.array([self.offsets.get(sensor.name, zero).value for sensor in self._sensors])
+
+    @cached_property
+    def _limits(self) -> Array:
+        """The sensors' floors and ceilings, (2, s)."""
+        return np.transpose([ends(sensor.limits) for sensor in self._sensors])
+
+    def _parameters(self, run: int | None = None) -> Array:
+        """The values of the system's parameters: the common ones, or those of one run."""
+        found = [self.coefficients[slot.state, slot.term] for slot in self._system.slots]
+        values = np.array([*(estimate.value for estimate in self.constants.values()), *found])
+        if run is not None:
+            values[self._varying] = self._posterior.state[run, len(self.names) :]
+        return values
+
+    def _joint_root(self, run: int) -> Array:
+        """A root of the covariance of one run's parameters, and then of its state."""
+        posterior, n = self._posterior, len(self.names)
+        found = [
+            posterior.coefficient_root[:, slot.state, slot.term] for slot in self._system.slots
         ]
-        offsets: Mapping[str, float] = {name: e.value for name, e in self.offsets.items()}
-        readings = tabulate(terms, variables(t, x.T, inputs, constants))
-        for row, sensor in zip(readings, self._sensors, strict=True):
-            row[:] = np.clip(row + offsets.get(sensor.name, 0.0), *ends(sensor.limits))
-        return readings.T
+        own = posterior.state_root[run]
+        common = np.column_stack([posterior.constant_root, *found])
+        root = np.c_[np.pad(common, ((0, len(own) - len(common)), (0, 0))), own[:, :n]]
+        root[:, self._varying] = own[:, n:]
+        return root
 
-
-def variables(t: Any, x: Array, inputs: Inputs, constants: Any) -> list[Any]:
-    """What a model's terms are evaluated on."""
-    given = [np.float64(u(t)) for u in inputs]
-    return [x[j] for j in range(len(x))] + [*given, np.float64(t), *constants]
+    def _evaluate(
+        self, trees: Sequence[Tree], t: Any, x: Array, inputs: Inputs, parameters: Any
+    ) -> Array:
+        """One row for each tree, at states that may have a further axis of draws."""
+        system = self._system
+        variables = [*x, *(np.float64(u(t)) for u in inputs), np.float64(t), *parameters]
+        for delay in system.delays:
+            variables.append(np.float64(inputs[delay.input](t - system.term(delay.lag)(variables))))
+        return tabulate([system.term(tree) for tree in trees], variables)
 
 
 def ends(interval: Interval) -> tuple[float, float]:

@@ -1,108 +1,205 @@
-"""Bands for the true states: from the fit inside the record, and from many draws beyond it."""
+"""Carry a model's errors over to its states at any time, and to expressions.
 
-from collections.abc import Iterator
+One exact solution gets its band from its sensitivities. With model error or random forcing, the
+band comes from the fit inside the record, and from many draws beyond it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from eqfinder.arrays import Array
-from eqfinder.model.fitted import Fitted, Inputs, ends, variables
-from eqfinder.terms import integrate
+from eqfinder.model.fitted import Fitted, Inputs, ends
+from eqfinder.model.planning import as_functions, continued
+from eqfinder.results import Z_95, Estimate
+from eqfinder.system.experiment import read, reading_rows
+from eqfinder.system.protocol import NO_ROW
+from eqfinder.system.solver import Directions, Solver
+from eqfinder.system.statements import expression
+from eqfinder.system.system import System
+from eqfinder.terms.expressions import Tree, evaluate
 from eqfinder.terms.integrate import DivergenceError, rk4_step
-from eqfinder.terms.library import tabulate
 
-DRAWS = 600
+DRAWS, TAIL = 600, 15  # in all, and beyond each end of a band
 MAX_STEPS = 100_000
-STIFF = 100  # explicit steps in one of the fit's own intervals, past which a stiff solver is faster
+SAME_TIME = 1e-3  # of a step
 
 
-def inside(model: Fitted, t: Array, run: int) -> Array:
-    """The mean and the two ends of the band, stacked, at times within a run."""
+def bands(model: Fitted, t: Array, inputs: Any, run: int, of: Tree | None) -> Array:
+    """The mean and the two ends of the band, stacked, for the states or for one tree."""
+    posterior, trees = model._posterior, [of] if of else _states(model._system)
+    late = t > posterior.time[run] - SAME_TIME * posterior.step * (model._path.std is None)
+    band = np.empty((3, len(t), len(trees)))
+    if not late.all():
+        band[:, ~late] = _inside(model, t[~late], run, of)
+    if late.any() and posterior.is_exact:
+        band[:, late] = _solved(model, t, inputs, run, trees, late)
+    elif late.any():
+        band[:, late] = _drawn(model, t[late], as_functions(model._system, inputs, t), run, trees)
+    limits = [ends(model._bounds.get(name, (None, None))) for name in model.names]
+    return band if of else band.clip(*np.transpose(limits))
+
+
+def derived(model: Fitted, text: str) -> Estimate:
+    system, estimates = model._system, list(model.constants.values())
+    term = system.term(expression(text, system, system.constants))
+    values = dict(zip(system.parameters, model._parameters(), strict=True))
+    value, slopes = float(evaluate(term.tree, values)), np.zeros(len(estimates))
+    for position, slope in term.slopes.items():
+        slopes[position - system.parameters.start] = slope(values)
+    if not np.isfinite(value + slopes.sum()):
+        raise ValueError(f"{text!r} is undefined at the fitted values; check its signs")
+    estimate = Estimate(value, float(np.linalg.norm(model._posterior.constant_root @ slopes)))
+    if len(term.slopes) == 1:
+        (position,) = term.slopes
+        own = estimates[position - system.parameters.start]
+        points = np.r_[own.low, (own.low + own.value) / 2, own.value, own.high]
+        mapped = evaluate(term.tree, values | {position: points})
+        if abs(np.sign(np.diff(mapped)).sum()) == len(points) - 1:
+            return replace(estimate, low=float(mapped.min()), high=float(mapped.max()))
+    return estimate
+
+
+def _states(system: System) -> list[Tree]:
+    return [("variable", j) for j in range(len(system.states))]
+
+
+def _solved(
+    model: Fitted, t: Array, inputs: Any, run: int, trees: Sequence[Tree], late: Array
+) -> Array:
+    system, trace, begin = model._system, model._trace, float(model._posterior.time[run])
+    n, times = len(model.names), trace.t[trace.rows[run]]
+    needed = system.inputs_in(*system.rates, *system.totals, *trees)
+    solver = Solver(system, [replace(continued(model, run, inputs, t, needed), begin=begin)])
+    parameters, start = model._parameters(run), model._posterior.state[run, :n]
+    root = model._joint_root(run)
+    # Slopes are taken along the errors' own sizes, so that the solver's tolerance suits them.
+    units = np.minimum(np.linalg.norm(root, axis=0), np.abs(np.r_[parameters, model._scale.size]))
+    directions = Directions(np.eye(len(units))[len(parameters) :], np.where(units > 0, units, 1.0))
+
+    numbers = np.where(t > times.max(), len(times) + np.arange(len(t)), NO_ROW)[late]
+    t = t[late].clip(begin)
+    # A total runs from the time before it in `t`, and the first from the record's last reading.
+    read_at = [
+        np.r_[times[np.isfinite(trace.y[trace.rows[run]]).any(axis=1) & (times < t.min())], t]
+    ]
+    rows = reading_rows(t, numbers, read_at * len(trees), begin)
+    how = {"scale": model._scale, "directions": directions}
+    found, course = read(solver, 0, parameters, start, trees, rows, np.zeros(0), **how)
+    solver.check(parameters, start, t, course.states, model._scale)
+    mean, reach = found[..., 0], Z_95 * np.linalg.norm(found[..., 1:] @ root.T, axis=-1)
+    by_factors = np.array([_keeps_its_sign(system, tree) for tree in trees]) & (mean != 0)
+    ends = [
+        np.where(by_factors, mean * np.exp(by / np.abs(mean)), mean + by) for by in (-reach, reach)
+    ]
+    return np.array([mean, np.minimum(*ends), np.maximum(*ends)])
+
+
+def _keeps_its_sign(system: System, tree: Tree) -> bool:
+    """Whether a tree is in proportion to a state that can never pass through zero, as in decay."""
+    for j, rate in enumerate(system.rates):
+        point = np.random.default_rng(0).uniform(1, 2, len(system.variables))
+        point[j] = 0
+        steady = not (system.switches or any(jump.operator == "-" for jump in system.jumps))
+        if steady and system.term(rate)(point) == 0 == system.term(tree)(point):
+            return True
+    return False
+
+
+def _inside(model: Fitted, t: Array, run: int, of: Tree | None) -> Array:
     from scipy.interpolate import CubicSpline
 
-    path, band = model._path, np.full((3, len(t), len(model.names)), np.nan)
-    if path.std is None:
+    path, step = model._path, model._posterior.step
+    own = [nodes for number, nodes in path.stretches if number == run]
+    if path.std is None and not model._posterior.is_exact:
         raise ValueError(
-            f"t holds {t.min():g}, but the record ends at {model._posterior.end_time[run]:g}, and "
+            f"t holds {t.min():g}, but the record ends at {model._posterior.time[run]:g}, and "
             "this model's file is too old to hold bands inside it; use states, or fit again"
         )
-    own = [nodes for number, nodes in path.stretches if number == run]
+    mean, std = np.full((2, len(t), len(model.names)), np.nan)
     for nodes in own:
-        times = path.t[nodes]
-        rows = (times[0] - 1e-6 * model._posterior.step <= t) & (t <= times[-1])
-        if len(times) > 1:
-            mean = CubicSpline(times, path.states[nodes])(t[rows])
-            reach = 1.96 * np.transpose([np.interp(t[rows], times, s) for s in path.std[nodes].T])
-            band[:, rows] = mean, mean - reach, mean + reach
-    if (outside := np.isnan(band[0, :, 0])).any():
+        apart = np.diff(path.t[nodes], prepend=-np.inf) > SAME_TIME * step
+        times = path.t[nodes][apart]
+        rows = (times[0] - SAME_TIME * step <= t) & (t <= path.t[nodes][-1])
+        if len(times) > 1 and path.std is not None:
+            mean[rows] = CubicSpline(times, path.states[nodes][apart])(t[rows])
+            std[rows] = np.transpose(
+                [np.interp(t[rows], times, s) for s in path.std[nodes][apart].T]
+            )
+    if (outside := np.isnan(mean[:, 0])).any():
         raise ValueError(
             f"t holds {t[outside][0]:g}, which lies before the run's start at "
             f"{path.t[own[0].start]:g} or in a long pause; use simulate for such times"
         )
+    if not of:
+        return np.array([mean, mean - Z_95 * std, mean + Z_95 * std])
+    # The fit keeps each state's own error alone, so they are drawn as if independent.
+    parameters, signals = _drawn_unknowns(model, run)[0], model._experiment.protocols[run].signals
+    white = _white(len(model.names), seed=1).T
+    draws = (mean[k, :, None] + std[k, :, None] * white for k in range(len(t)))
+    pairs = zip(t, draws, strict=True)
+    found = [_band(model._evaluate([of], time, x, signals, parameters)) for time, x in pairs]
+    return np.stack(found, axis=1)
+
+
+def _drawn(model: Fitted, t: Array, inputs: Inputs, run: int, trees: Sequence[Tree]) -> Array:
+    """Bands after a run's end, from draws of the unknowns, the last state and the forcing."""
+    band, order = np.empty((3, len(t), len(trees))), np.argsort(t)
+    parameters, start = _drawn_unknowns(model, run)
+    paths = _paths(model, t[order], inputs, float(model._posterior.time[run]), parameters, start)
+    for row, states in zip(order, paths, strict=True):
+        values = model._evaluate(trees, t[row], states, inputs, parameters)
+        band[:, row] = _band(np.where(np.isfinite(states).all(axis=0), values, np.nan))
     return band
 
 
-def beyond(model: Fitted, t: Array, inputs: Inputs, run: int) -> Array:
-    """The same after a run's end, from draws of the unknowns, the last state and the forcing."""
-    band, tail = np.empty((3, len(t), len(model.names))), round(0.025 * DRAWS)
-    order = np.argsort(t)
-    with np.errstate(all="ignore"):
-        for row, states in zip(order, _draws(model, t[order], inputs, run), strict=True):
-            # A draw that has blown up could be anywhere, so it counts against both ends.
-            alive = np.isfinite(states).all(axis=0)
-            lower = np.sort(np.where(alive, states, -np.inf))[:, tail - 1]
-            upper = np.sort(np.where(alive, states, np.inf))[:, -tail]
-            band[:, row] = np.clip(states[:, alive].T, lower, upper).mean(axis=0), lower, upper
-    return band
+def _band(draws: Array) -> Array:
+    """A draw that has blown up could be anywhere, so it counts against both ends."""
+    alive = np.isfinite(draws).all(axis=0)
+    lower = np.sort(np.where(alive, draws, -np.inf))[:, TAIL - 1]
+    upper = np.sort(np.where(alive, draws, np.inf))[:, -TAIL]
+    return np.array([np.clip(draws[:, alive].T, lower, upper).mean(axis=0), lower, upper])
 
 
-def _draws(model: Fitted, t: Array, inputs: Inputs, run: int) -> Iterator[Array]:
+def _white(count: int, seed: int = 0) -> Array:
+    half = np.random.default_rng(seed).normal(size=(DRAWS // 2, count))
+    return np.vstack([half, -half])
+
+
+def _drawn_unknowns(model: Fitted, run: int) -> tuple[Array, Array]:
+    """Draws of the parameters and of a run's state, each with the draws along the last axis."""
+    root, n = model._joint_root(run), len(model.names)
+    draws = (
+        np.r_[model._parameters(run), model._posterior.state[run, :n]] + _white(len(root)) @ root
+    ).T
+    for row, name in zip(draws, model.constants, strict=False):
+        row[:] = row.clip(*ends(model._bounds.get(name, (None, None))))
+    return draws[:-n], draws[-n:]
+
+
+def _paths(
+    model: Fitted, t: Array, inputs: Inputs, now: float, parameters: Array, start: Array
+) -> Iterator[Array]:
     """The states of all draws, (n, DRAWS), at each of the rising times."""
-    posterior, n, used = model._posterior, len(model.names), model._columns
-    now, shared = float(posterior.end_time[run]), len(posterior.constant_root)
-    rng = np.random.default_rng(0)
-    half = rng.normal(size=(DRAWS // 2, posterior.end_root.shape[1]))
-    white = np.vstack([half, -half])
-    errors = np.einsum("dk,knp->npd", white[:, :shared], posterior.coefficient_root[..., used])
-    coefficients = model.coefficients[:, used, None] + errors
-    end = (posterior.end_state[run] + white @ posterior.end_root[run]).T
-    common = (model._constants() + white[:, :shared] @ posterior.constant_root).T
-    drawn = dict(zip(model.constants, common, strict=True))
-    drawn |= zip(model._spreads, end[n:], strict=True)
-    constants = [np.clip(v, *ends(model._bounds.get(k, (None, None)))) for k, v in drawn.items()]
-    # Only an exact solution has no model error to add on the way, and so can go to a stiff solver.
-    exact = model._statements is not None
-    stiff = exact and np.diff(model._path.t).max() > STIFF * posterior.step
-    terms = model._softened if stiff else model._used
-
-    def rates(time: float, x: Array) -> Array:
-        theta = tabulate(terms, variables(time, x, inputs, constants))
-        return np.einsum("npd,pd->nd", coefficients, theta)
-
-    if stiff:
-        solved = integrate.simulate(
-            lambda time, x: rates(time, x.reshape(DRAWS, n).T).T.ravel(),
-            end[:n].T.ravel(),
-            np.r_[now, t.clip(now)],
-            tolerance=1e-6,
-            scale=np.tile(model._scale, DRAWS),
-            max_step=np.diff(t, prepend=now).max() if inputs else np.inf,
-            band=n - 1,
-        )
-        yield from (row.reshape(DRAWS, n).T for row in solved[1:])
-        return
+    posterior, rng = model._posterior, np.random.default_rng(1)
     if t[-1] - now > MAX_STEPS * posterior.step:
         raise ValueError(
             f"a forecast to t = {t[-1]:g} needs more than {MAX_STEPS:,} steps; stop before "
             f"t = {now + MAX_STEPS * posterior.step:g}, or use simulate"
         )
-    state = np.vstack([end[:n], np.full(DRAWS, now)])  # time rides along as the last row
+
+    def rates(state: Array) -> Array:
+        found = model._evaluate(model._system.rates, state[-1, 0], state[:-1], inputs, parameters)
+        return np.vstack([found, np.ones(DRAWS)])
+
+    state = np.vstack([start, np.full(DRAWS, now)])  # time rides along as the last row
     for time in t:
         span = time - state[-1, 0]
-        for _ in range(steps := int(np.ceil(span / posterior.step - 1e-6))):
-            state = rk4_step(
-                lambda s: np.vstack([rates(s[-1, 0], s[:-1]), np.ones(DRAWS)]), state, span / steps
-            )
-            kicks = rng.normal(size=(n, DRAWS)) * np.sqrt(span / steps)
+        for _ in range(steps := int(np.ceil(span / posterior.step - SAME_TIME))):
+            state = rk4_step(rates, state, span / steps)
+            kicks = rng.normal(size=start.shape) * np.sqrt(span / steps)
             state[:-1] += posterior.diffusion[:, None] * kicks
             if np.isfinite(state).all(axis=0).mean() < 0.5:
                 raise DivergenceError(

@@ -1,6 +1,7 @@
 """What `discover` and `fit` return."""
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +10,13 @@ from numpy.typing import ArrayLike
 
 from eqfinder.arrays import Array
 from eqfinder.data.clocks import read_times
-from eqfinder.data.inputs import as_functions
 from eqfinder.data.names import identifiers
 from eqfinder.data.records import read_record
-from eqfinder.model import forecast, plots, report, solution, storage
+from eqfinder.model import forecast, likelihood, planning, plots, report, scoring, solution, storage
 from eqfinder.model.fitted import Fitted
 from eqfinder.results import Estimate, Forecast
-from eqfinder.terms.expressions import evaluate, parse
-from eqfinder.terms.library import Term
+from eqfinder.system.solver import PRECISE, Scale, Solver
+from eqfinder.system.statements import expression
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +50,8 @@ class Model(Fitted):
     noise_std : ndarray of shape (n_states,)
         The measurement noise (its root mean square if it varies); zero for an unmeasured state.
     noise_model : str
-        "additive", "proportional" (to the signal), "mixed" or "counts".
+        "additive", "proportional" (to the signal), "mixed" or "counts". It is "mixed" too if the
+        columns differ in kind, and the report then gives each one's.
     diffusion : ndarray of shape (n_states,)
         Random forcing of each state, as a standard deviation per square root of time; zero where
         none was found.
@@ -85,6 +86,31 @@ class Model(Fitted):
         index = pd.Index(self._trace.run_labels, name=self._trace.run_column)
         return pd.DataFrame(np.hstack(report.by_run(self)), index, columns)
 
+    @cached_property
+    def log_likelihood(self) -> float:
+        """Of the readings that were kept, under the solution for the reported values and starts.
+
+        Each unknown noise has its most likely size, and no constant is dropped. With `vary`, each
+        run's values are integrated out. It is NaN where no one solution can follow the record.
+        """
+        return likelihood.log_likelihood(self, self._solution, self._kept).value
+
+    @property
+    def residuals(self) -> "pd.DataFrame":
+        """Each reading less the solution, with the rows and the measured columns of the record."""
+        import pandas as pd
+
+        signal = self._solution.signal.clip(*self._limits) if self._solution else np.nan
+        return pd.DataFrame(self._trace.y - signal, columns=list(self._system.readings))
+
+    @property
+    def covariance(self) -> "pd.DataFrame":
+        """The covariance of the constants, whose names are its index and its columns."""
+        import pandas as pd
+
+        root, names = self._posterior.constant_root, list(self.constants)
+        return pd.DataFrame(root.T @ root, names, names)
+
     def rhs(self, t: float, x: ArrayLike, inputs: Any = None) -> Array:
         """The rates at time `t` and state `x`, ready for `scipy.integrate.solve_ivp`.
 
@@ -93,12 +119,14 @@ class Model(Fitted):
         state = np.atleast_1d(np.asarray(x, dtype=float))
         if len(state) != len(self.names):
             raise ValueError(f"x has {len(state)} values; give one for each of {self.names}")
-        return self._rates(self._inputs(inputs, None), self._constants())(t, state)
+        functions = planning.as_functions(self._system, inputs)
+        return self._evaluate(self._system.rates, t, state, functions, self._parameters())
 
     def simulate(self, x0: ArrayLike, t: ArrayLike, *, inputs: Any = None) -> Array:
         """Solve the equations from `x0` at the first time; the result is (len(t), n_states).
 
         `inputs` maps each input's name to a number, a function of time or its values at `t`.
+        A column of jumps has NaN where nothing happens, and a row shows the state before its jump.
         A solution that blows up raises a :class:`DivergenceError` that gives the time.
         """
         times, start = self._times(t), np.atleast_1d(np.asarray(x0, dtype=float))
@@ -107,35 +135,44 @@ class Model(Fitted):
         steps = np.diff(times)
         if not ((steps >= 0).all() or (steps <= 0).all()):
             raise ValueError("t goes both forwards and backwards; sort it")
-        functions = self._inputs(inputs, times)
-        return self._solve(start, times, functions, self._constants(), precise=not functions)
+        if self._system.jumps and times[-1] < times[0]:
+            raise ValueError("a jump cannot be undone, so t must go forwards; sort it")
+        protocol = planning.planned(self._system, inputs, times)
+        step = min(protocol.step, np.ptp(self._trace.t) / len(self._trace.rows[0]) or np.inf)
+        solver, parameters = (
+            Solver(self._system, [replace(protocol, step=step)]),
+            self._parameters(),
+        )
+        scale, rows = Scale.of(np.vstack([*self._scale, start])), np.arange(len(times))
+        course = solver.solve(0, parameters, start, times, rows, scale=scale, accuracy=PRECISE)
+        solver.check(parameters, start, times, course.states, scale)
+        return course.states[:, : len(start)]
 
-    def forecast(self, t: ArrayLike, *, inputs: Any = None, run: int = -1) -> Forecast:
+    def forecast(
+        self, t: ArrayLike, *, inputs: Any = None, run: int = -1, of: str | None = None
+    ) -> Forecast:
         """The true states of a run, within its record or after it, with a 95% band.
 
         The band holds the doubt about the coefficients, the states and the model error or random
         forcing, but not about the choice of terms: for that, forecast with the `alternatives` too.
-        `inputs` are needed only for times after the record.
+        `inputs` are needed only for times after the record. `of` asks instead for one column: a
+        reading that the equations define, or an expression in states and constants.
         """
-        times, runs = self._times(t), len(self._posterior.end_time)
+        times, runs, system = self._times(t), len(self._posterior.time), self._system
         if not isinstance(run, int | np.integer) or not -runs <= run < runs:
             raise ValueError(f"run is {run!r}; the model has {runs}, numbered from 0")
-        late = times > self._posterior.end_time[run] - 1e-6 * self._posterior.step * (
-            self._path.std is None
-        )
-        band = np.empty((3, len(times), len(self.names)))
-        if not late.all():
-            band[:, ~late] = forecast.inside(self, times[~late], run % runs)
-        if late.any():
-            band[:, late] = forecast.beyond(self, times[late], self._inputs(inputs, times), run)
-        return Forecast(*band)
+        names = system.variables[: system.clock + 1 + len(self.constants)]
+        names = list(dict.fromkeys([*names, *system.readings, *system.abbreviations]))
+        tree = None if of is None else expression(of, system, names)
+        with np.errstate(all="ignore"):
+            return Forecast(*forecast.bands(self, times, inputs, run % runs, tree))
 
     def score(self, x: Any, t: Any = None, *, inputs: Any = None) -> float:
         """R² of the solved equations on other measurements, averaged over their columns.
 
-        The arguments are as for :func:`discover`; a table's inputs are found by their names. Each
-        run's start is estimated, and nothing else is. 1 is a perfect match, and 0 is no better
-        than each column's mean.
+        The arguments are as for :func:`discover`; a table's inputs are found by their names. The
+        starts that were written are kept, the others are estimated, and nothing else is. 1 is a
+        perfect match, and 0 is no better than each column's mean.
         """
         labels = identifiers([sensor.label for sensor in self._sensors])
         names = [sensor.name for sensor in self._sensors]
@@ -144,24 +181,23 @@ class Model(Fitted):
         )
         column = self._trace.run_column
         run = column if column in getattr(x, "columns", ()) else None
-        record = read_record(x, t, inputs=inputs, run=run, only=only, clock=self._trace.clock)
-        return solution.r_squared(self, record.with_inputs(self.inputs))
+        clock, bare = self._trace.clock, [*names, *self.inputs]
+        record = read_record(x, t, inputs=inputs, run=run, only=only, bare=bare, clock=clock)
+        with np.errstate(all="ignore"):
+            return scoring.r_squared(
+                self, record.with_inputs(self.inputs, self._system.event_columns)
+            )
 
     def derived(self, text: str) -> Estimate:
         """An expression in the constants, such as ``"log(2)/ke"``, with its error.
 
-        The error follows from the constants' joint errors to first order.
+        The error follows from the constants' joint errors to first order. An expression that
+        rises or falls with one constant alone takes its interval from that constant's.
         """
         if not self.constants:
             raise ValueError("the model has no constants; name some, with fit or constants=")
-        term, values = Term(text, parse(text, list(self.constants))), self._constants()
-        slopes = np.zeros(len(values))
         with np.errstate(all="ignore"):
-            value = evaluate(term.tree, values)
-            slopes[list(term.slopes)] = [slope(list(values)) for slope in term.slopes.values()]
-        if not np.isfinite(value + slopes.sum()):
-            raise ValueError(f"{text!r} is undefined at the fitted values; check its signs")
-        return Estimate(float(value), float(np.linalg.norm(self._posterior.constant_root @ slopes)))
+            return forecast.derived(self, text)
 
     def to_sympy(self, functions: bool = False) -> list[Any]:
         """The equations, as one `sympy.Eq` of a derivative and its right-hand side per state.
@@ -200,13 +236,10 @@ class Model(Fitted):
 
     @cached_property
     def _horizon(self) -> report.Horizon:
+        if self._posterior.is_exact or not self._solution or self._solution.follows:
+            return None
         with np.errstate(all="ignore"):
-            return solution.horizon(self) if self._solution and not self._solution.follows else None
-
-    def _inputs(self, inputs: Any, t: Array | None) -> list[Any]:
-        """One function of time for each input. One that no rate feels may be left out."""
-        felt = {self._variables[j] for term in self._used for j in term.variables}
-        return as_functions(inputs, self.inputs, t, optional=set(self.inputs) - felt)
+            return solution.horizon(self)
 
     def _times(self, t: ArrayLike) -> Array:
         times, clock = read_times(np.atleast_1d(t), self._trace.clock)

@@ -1,11 +1,13 @@
 """The figure of a model: measurements and the equations' solution, residuals, and the values."""
 
+import re
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from eqfinder.data.inputs import interpolate
-from eqfinder.model.fitted import Fitted, ends
+from eqfinder.model.fitted import Fitted
 from eqfinder.model.report import Horizon, shown_terms
 from eqfinder.model.solution import Curve, Solution, restarted
 from eqfinder.terms.formatting import digits, with_error
@@ -16,14 +18,16 @@ if TYPE_CHECKING:
 FIT, DATA, OUTLIER, AHEAD = "#0072B2", "#808080", "#D55E00", "#009E73"
 MOST_PREDICTIONS = 300  # more would merge into a smear
 DECADES = 100  # last time over the median one, from which the time axis is logarithmic
+MOST_MARKS = 100  # of jumps; more would hide the data
+LABEL_WIDTH = 24  # characters
 NAMED_RUNS = 12  # in the legend
 
 
 def plot_model(model: Fitted, solution: Solution | None, horizon: Horizon) -> "Figure":
     import matplotlib.pyplot as plt
 
-    read = [sensor.reads for sensor in model._sensors]
-    unseen = [j for j, name in enumerate(model.names) if name not in read]
+    read = model._system.measured
+    unseen = [j for j in range(len(model.names)) if j not in read]
     heights = [2.4, 1] * len(read) + [1.6] * len(unseen)
     figure = plt.figure(figsize=(9, 1.2 + 0.72 * sum(heights)), layout="constrained")
     grid = figure.add_gridspec(len(heights), 2, width_ratios=(2.6, 1), height_ratios=heights)
@@ -38,34 +42,49 @@ def plot_model(model: Fitted, solution: Solution | None, horizon: Horizon) -> "F
     for s, sensor in enumerate(model._sensors):
         top, bottom = axes[2 * s : 2 * s + 2]
         _draw_samples(top, model, model._trace.y[:, s], colours)
-        if sensor.reads in model.names:
-            _draw_states(top, model, model.names.index(sensor.reads))
+        if (state := read[s]) is not None and not model._posterior.is_exact:
+            _draw_states(top, model, state)
         if outliers := [(o.t, o.value) for o in model.outliers if o.name == sensor.name]:
             top.plot(*np.transpose(outliers), "x", color=OUTLIER, label="outlier")
         _draw_curves(top, curves, ahead, span, colours, lambda curve, s=s: curve.readings[:, s])
-        top.set_ylabel(sensor.name, parse_math=False)
+        top.set_ylabel(_folded(sensor.name), parse_math=False)
         if solution:
             _draw_samples(bottom, model, solution.residuals[:, s], colours)
         bottom.axhline(0, color="black", lw=0.6)
         bottom.set_ylabel("residual")
     for ax, j in zip(axes[2 * len(read) :], unseen, strict=True):
-        _draw_states(ax, model, j)
+        if not model._posterior.is_exact:
+            _draw_states(ax, model, j)
         _draw_curves(ax, curves, ahead, span, colours, lambda curve, j=j: curve.states[:, j])
-        ax.set_ylabel(model.names[j], parse_math=False)
+        ax.set_ylabel(_folded(model.names[j]), parse_math=False)
     for ax in axes[:-1]:
         ax.tick_params(labelbottom=False)
     clock = model._trace.clock
-    axes[-1].set_xlabel(f"time ({clock})" if clock.unit else "time")
+    label = f"time ({clock})" if clock.unit else model._trace.time_label
+    axes[-1].set_xlabel("time" if label in ("", "t") else label, parse_math=False)
     axes[-1].locator_params(axis="x", nbins=5)
     later = model._trace.t[model._trace.t != 0]
-    if later.min() > 0 and later.max() > DECADES * np.median(later):
+    if len(later) and later.min() > 0 and later.max() > DECADES * np.median(later):
         axes[-1].set_xscale("log")  # half the samples would else lie on the axis
     _draw_values(figure.add_subplot(grid[:, 1]), model)
     legend = {k: v for ax in axes for v, k in zip(*ax.get_legend_handles_labels(), strict=True)}
     box = figure.legend(legend.values(), legend, loc="outside upper left", ncols=7, frameon=False)
     for text in box.get_texts():
         text.set_parse_math(False)
+    if plt.get_backend().endswith("inline"):
+        plt.close(figure)  # a notebook would show it once as the cell's value, and once at its end
     return figure
+
+
+def _folded(label: str) -> str:
+    """A long label on several lines, so that it leaves room for the data."""
+    words = re.findall(r"[^ _*]*[ _*]?", label)
+    lines = [""]
+    for word in words:
+        if lines[-1] and len(lines[-1] + word) > LABEL_WIDTH:
+            lines.append("")
+        lines[-1] += word
+    return "\n".join(part for line in lines for part in textwrap.wrap(line, LABEL_WIDTH))
 
 
 def _draw_samples(ax: Any, model: Fitted, values: Any, colours: list[Any]) -> None:
@@ -98,12 +117,16 @@ def _draw_states(ax: Any, model: Fitted, j: int) -> None:
 def _draw_curves(
     ax: Any, curves: list[Curve], ahead: list[Curve], span: float, colours: list[Any], pick: Any
 ) -> None:
-    low, high = ax.get_ylim()
+    low, high = ax.get_ylim() if ax.has_data() else (-np.inf, np.inf)
+    marks = np.unique(np.concatenate([[], *(curve.jumps for curve in curves)]))
+    for time in marks if len(marks) <= MOST_MARKS else ():
+        ax.axvline(time, color=DATA, lw=0.6, ls=":", label="jump")
     for curve in ahead:
         label = f"predictions over {digits(span, 2)}"
         ax.plot(curve.t, pick(curve), color=AHEAD, lw=1.1, label=label)
     for curve in curves:
-        ax.plot(curve.t, pick(curve), color=colours[curve.run], lw=1.4, label="solution")
+        drawn = np.isfinite(values := pick(curve))
+        ax.plot(curve.t[drawn], values[drawn], color=colours[curve.run], lw=1.4, label="solution")
     reach = high - low  # a solution that runs away must not flatten the data
     ax.set_ylim(np.clip(ax.get_ylim(), low - reach, high + reach))
 
@@ -116,14 +139,13 @@ def _draw_values(ax: Any, model: Fitted) -> None:
         label = f"{model.names[j]}': {with_error(value, std)[0]} {terms[i]}".removesuffix(" 1")
         rows.append((label, value, value - 1.96 * std, value + 1.96 * std))
     for name, e in model.constants.items():
-        interval = model._intervals.get(name, (e.value - 1.96 * e.std, e.value + 1.96 * e.std))
-        rows.append((f"{name} = {with_error(e.value, e.std)[0]}", e.value, *ends(interval)))
+        rows.append((f"{name} = {with_error(e.value, e.std)[0]}", e.value, e.low, e.high))
     for place, (_, value, low, high) in enumerate(rows):
         ax.plot(
             np.clip(np.array([low, high]) / (value or np.nan), -3, 5), [place, place], color=FIT
         )
     ax.plot(np.ones(len(rows)), range(len(rows)), "o", color=FIT)
-    ax.set_yticks(range(len(rows)), [row[0] for row in rows], parse_math=False)
+    ax.set_yticks(range(len(rows)), [_folded(row[0]) for row in rows], parse_math=False)
     ax.set(ylim=(max(len(rows), 1) - 0.5, -0.5), xlabel="95% interval / value")
     ax.set_visible(bool(rows))
     ax.locator_params(axis="x", nbins=3)

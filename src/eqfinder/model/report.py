@@ -6,15 +6,18 @@ from html import escape
 import numpy as np
 
 from eqfinder.arrays import Array
-from eqfinder.model.fitted import Fitted, Interval
+from eqfinder.model.fitted import Fitted
 from eqfinder.model.solution import Solution
+from eqfinder.results import Estimate
 from eqfinder.terms import formatting
+from eqfinder.terms.expressions import nodes
 from eqfinder.terms.formatting import digits, listed, percent, with_error
 
 Table = tuple[str, list[list[str]]]  # a title and rows, the first of them the header
 Horizon = tuple[float, bool] | None
 SHOWN = 4  # of the rivals, the outliers and the smaller models
 SHOWN_RUNS = 12
+LOPSIDED = 0.1  # of an interval's width, by which its two sides must differ
 
 
 def equations(model: Fitted) -> str:
@@ -23,7 +26,7 @@ def equations(model: Fitted) -> str:
     for name, values, stds in zip(model.names, model.coefficients, model.std, strict=True):
         parts = [(with_error(values[i], stds[i])[0], terms[i]) for i in values.nonzero()[0]]
         lines.append(f"{name}' = {formatting.right_side(parts)}")
-    return "\n".join([*lines, *(model._statements or ())])
+    return "\n".join([*lines, *model._system.statements()])
 
 
 def shown_terms(model: Fitted) -> list[str]:
@@ -63,11 +66,11 @@ def as_html(model: Fitted, solution: Solution | None, horizon: Horizon) -> str:
 def by_run(model: Fitted) -> tuple[Array, Array]:
     """Each run's values of the constants that vary, and their standard deviations."""
     posterior, n = model._posterior, len(model.names)
-    return posterior.end_state[:, n:], np.linalg.norm(posterior.end_root[..., n:], axis=1)
+    return posterior.state[:, n:], np.linalg.norm(posterior.state_root[..., n:], axis=1)
 
 
 def _tables(model: Fitted) -> Iterator[Table]:
-    written = model._statements is not None
+    written = model._written
     if written and model.constants:
         yield "Constants", _constants(model)
     rows = [["equation", "term", "value", "std", "inclusion"]]
@@ -118,18 +121,22 @@ def _constants(model: Fitted) -> list[list[str]]:
     rows = [["name", "value", "std", "95% interval", "spread over runs"]]
     for name, e in model.constants.items():
         value, std = with_error(e.value, e.std)
-        low, high = (with_error(e.value + z * e.std, e.std)[0] for z in (-1.96, 1.96))
-        span = _span(model._intervals[name]) if name in model._intervals else f"{low} to {high}"
         spread = digits(model._spreads[name], 2) if name in model._spreads else ""
-        rows.append([name, value, std, span, spread])
+        rows.append([name, value, std, _span(e), spread])
     return [row[: 5 if model._spreads else 4] for row in rows]
 
 
-def _span(interval: Interval) -> str:
-    low, high = (end if end is None else digits(end, 3) for end in interval)
-    if low and high:
-        return f"{low} to {high}"
-    return f"above {low}" if low else f"below {high}" if high else "any value"
+def is_lopsided(e: Estimate) -> bool:
+    """Whether a value and its error would misdescribe an interval."""
+    below, above = e.value - e.low, e.high - e.value
+    return not (np.isfinite(below + above) and abs(above - below) <= LOPSIDED * (above + below))
+
+
+def _span(e: Estimate) -> str:
+    shown = [digits(v, 3) if is_lopsided(e) else with_error(v, e.std)[0] for v in (e.low, e.high)]
+    if np.isfinite(e.low):
+        return " to ".join(shown) if np.isfinite(e.high) else f"above {shown[0]}"
+    return f"below {shown[1]}" if np.isfinite(e.high) else "any value"
 
 
 def _entries(model: Fitted) -> list[str]:
@@ -143,9 +150,9 @@ def _difference(old: list[str], new: list[str]) -> str:
 
 
 def _facts(model: Fitted, solution: Solution | None, horizon: Horizon) -> Iterator[str]:
-    sensors, trace = model._sensors, model._trace
-    if model._statements is not None:
-        read = {sensor.reads for sensor in sensors}
+    sensors, trace, system = model._sensors, model._trace, model._system
+    if model._written:
+        read = [model.names[j] for j in system.measured if j is not None]
         seen = [name for name in model.names if name in read or name.removesuffix("_dot") in read]
         roles = {
             "states": model.names,
@@ -157,8 +164,13 @@ def _facts(model: Fitted, solution: Solution | None, horizon: Horizon) -> Iterat
         yield (
             "Read as " + "; ".join(f"{k}: {', '.join(v) or 'none'}" for k, v in roles.items()) + "."
         )
-    levels = ", ".join(f"{sensor.name} {digits(sensor.noise, 3)}" for sensor in sensors)
-    yield f"Noise ({model.noise_model}): {levels}."
+    if system.held:
+        yield f"Held from each row to the next: {listed(system.held)}."
+    if any(not jump.time for jump in system.jumps):
+        yield f"Rows with a jump: {sum(len(own.events) for own in model._experiment.protocols)}."
+    alike = len({sensor.kind for sensor in sensors}) == 1
+    levels = [f"{s.name} {digits(s.noise, 3)}" + f" ({s.kind})" * (not alike) for s in sensors]
+    yield "Noise" + f" ({model.noise_model})" * alike + f": {', '.join(levels)}."
     if solution and solution.diverges:
         yield "Solved from the fitted start, the equations blow up within the record."
     elif solution:
@@ -182,10 +194,12 @@ def _facts(model: Fitted, solution: Solution | None, horizon: Horizon) -> Iterat
         )
         rest = ", ... (see outliers)" * (len(model.outliers) > SHOWN)
         yield f"Outliers left out ({len(model.outliers)}): {shown}{rest}."
-    if any("sin(" in term.label or "cos(" in term.label for term in model._used):
+    if any(node[0] in ("sin", "cos") for rate in system.rates for node in nodes(rate)):
         yield "Angles are in radians."
     if trace.clock.unit:
         yield f"Time is in {trace.clock}."
+    elif trace.time_label not in ("", "t", "time", "Time"):  # the label may hold the unit
+        yield f"Time is the column {trace.time_label}."
     if model.sizes:
         yield f"Probability of this model among those tried: {model.probability:.2f}."
 

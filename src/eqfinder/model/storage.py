@@ -2,13 +2,14 @@
 
 A file is one object: `format`, `version`, `models` (the best one, then its rivals) and `data`
 (the members that all of them share). Keys are the fields of `Fitted`, without a leading
-underscore. Arrays are nested lists, with null for a missing value.
+underscore. Arrays and trees are nested lists, with null for a missing value. Any other number that
+is not finite is the text "inf" or "-inf".
 """
 
 import json
+import math
 import os
-from contextlib import suppress
-from dataclasses import MISSING, asdict, fields, is_dataclass, replace
+from dataclasses import MISSING, fields, is_dataclass, replace
 from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin
@@ -18,9 +19,10 @@ import numpy as np
 from eqfinder.arrays import Array
 from eqfinder.files import write_safely
 from eqfinder.model.fitted import Fitted
-from eqfinder.terms.expressions import MAX_STORED_LENGTH, UnknownName, parse
+from eqfinder.model.migration import from_version_1, from_version_2
+from eqfinder.terms.expressions import Tree, as_tree, variables_in
 
-FORMAT, VERSION = "eqfinder-model", 2
+FORMAT, VERSION = "eqfinder-model", 3
 Model = TypeVar("Model", bound=Fitted)
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
@@ -33,7 +35,7 @@ def write(path: str | os.PathLike[str], model: Fitted) -> None:
     shared = shared if model.alternatives else {"trace": model._trace}
     models = [{key: v for key, v in own.items() if key not in shared} for own in models]
     document = {"format": FORMAT, "version": VERSION, "data": shared, "models": models}
-    write_safely(path, (json.dumps(document, default=_plain, allow_nan=False) + "\n").encode())
+    write_safely(path, (json.dumps(_plain(document), allow_nan=False) + "\n").encode())
 
 
 def read(path: str | os.PathLike[str], make: type[Model]) -> Model:
@@ -45,7 +47,8 @@ def read(path: str | os.PathLike[str], make: type[Model]) -> Model:
             raise ValueError("wrong format")
         if document["version"] <= VERSION:
             members = [document["data"] | own for own in document["models"]]
-            members = list(map(_from_version_1, members)) if document["version"] == 1 else members
+            for migrate in (from_version_1, from_version_2)[max(document["version"], 1) - 1 :]:
+                members = [_plain(migrate(own)) for own in members]
             best, *rivals = (_checked(_build(make, own, "model")) for own in members)
             return replace(best, alternatives=tuple(rivals))
     except KeyError as error:
@@ -58,31 +61,16 @@ def read(path: str | os.PathLike[str], make: type[Model]) -> Model:
     )
 
 
-def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 had one sensor for each of the first states, no diffusion, and no path."""
-    trace, none = old["trace"], [0.0] * len(old["names"])
-    pairs, rows = np.unique(np.c_[trace["run"], trace["t"]], axis=0, return_index=True)
-    runs, t = pairs.T
-    numbers, first = (part.astype(int).tolist() for part in np.unique(runs, return_index=True))
-    states = [old["states"][row] for row in rows]
-    measured = zip(old["names"], old["noise_std"], trace["y"][0], strict=False)
-    return old | {
-        "diffusion": none,
-        "diffusion_std": none,
-        "trace": trace | {"run_labels": numbers, "run_column": None},
-        "path": {"t": t, "first": first, "runs": numbers, "states": states}
-        | dict.fromkeys(["std", "inputs"]),
-        "sensors": [
-            {"name": name, "label": name, "reads": name, "noise": noise, "limits": [None, None]}
-            for name, noise, _ in measured
-        ],
-    }
-
-
 def _plain(item: Any) -> Any:
     if isinstance(item, np.ndarray):
         return np.where(np.isnan(item), None, item.astype(object)).tolist()  # type: ignore[call-overload]
-    return asdict(item)
+    if is_dataclass(item):
+        return {field.name: _plain(getattr(item, field.name)) for field in fields(item)}
+    if isinstance(item, dict):
+        return {key: _plain(value) for key, value in item.items()}
+    if isinstance(item, tuple | list):
+        return list(map(_plain, item))
+    return str(item) if isinstance(item, float) and math.isinf(item) else item
 
 
 def _build(kind: Any, value: Any, key: str) -> Any:
@@ -90,6 +78,8 @@ def _build(kind: Any, value: Any, key: str) -> Any:
     origin, parts = get_origin(kind), get_args(kind)
     if kind == Array:
         return np.array(value, dtype=int if key == "run" else float)
+    if kind == Tree:
+        return as_tree(value)
     if is_dataclass(kind):
         given = {}
         for field in fields(kind):
@@ -103,7 +93,7 @@ def _build(kind: Any, value: Any, key: str) -> Any:
         return tuple(_build(parts[0], item, key) for item in value)
     if origin is dict:
         return {name: _build(parts[1], item, key) for name, item in value.items()}
-    if type(value) is kind or (kind, type(value)) == (float, int):
+    if type(value) is kind or (kind is float and (type(value) is int or value in ("inf", "-inf"))):
         return kind(value)
     raise ValueError(f"{key} holds a value of the wrong kind")
 
@@ -112,9 +102,10 @@ def _checked(model: Model) -> Model:
     """Show any damage now, and not at first use."""
     trace, path, posterior = model._trace, model._path, model._posterior
     n, p, m, c = len(model.names), len(model.terms), len(trace.t), len(model.constants)
-    k, runs, nodes = len(posterior.constant_root), len(posterior.end_time), len(path.t)
+    k, runs, nodes = len(posterior.constant_root), len(posterior.time), len(path.t)
     wide = n + len(model._spreads)
-    names = [*model._variables, *model.offsets, *(sensor.name for sensor in model._sensors)]
+    system, sensors = model._system, [sensor.name for sensor in model._sensors]
+    names = [*model.names, *model.inputs, system.time, *model.constants, *model.offsets, *sensors]
     if not (m and all(name.isidentifier() for name in names) and posterior.step > 0):
         raise ValueError("a name is not an identifier, or the record is empty")
     shapes: list[tuple[Any, str, tuple[int, ...]]] = [
@@ -122,14 +113,14 @@ def _checked(model: Model) -> Model:
         (model, "noise_std diffusion _diffusion_std", (n,)),
         (model, "_states", (m, n)),
         (trace, "t run", (m,)),
-        (trace, "y", (m, len(model._sensors))),
+        (trace, "y std", (m, len(sensors))),
+        (trace, "inputs", (m, len(model.inputs))),
         (path, "t", (nodes,)),
         (path, "states std", (nodes, n)),
-        (path, "inputs", (nodes, len(model.inputs))),
         (posterior, "coefficient_root", (k, n, p)),
         (posterior, "constant_root", (k, c)),
-        (posterior, "end_state", (runs, wide)),
-        (posterior, "end_root", (runs, k + wide, wide)),
+        (posterior, "state", (runs, wide)),
+        (posterior, "state_root", (runs, k + wide, wide)),
         (posterior, "diffusion", (n,)),
     ]
     for owner, keys, shape in shapes:
@@ -138,19 +129,30 @@ def _checked(model: Model) -> Model:
                 continue
             if array.size == 0 and 0 in shape:  # JSON keeps no shape for an empty array
                 object.__setattr__(owner, key, array := array.reshape(shape))
-            if array.shape != shape or not (key == "y" or np.isfinite(array).all()):
+            if array.shape != shape or not (
+                np.isfinite(array).all() or (owner is trace and key not in ("t", "run"))
+            ):
                 raise ValueError(f"{key.lstrip('_')} should be {shape} finite numbers")
     indices: list[tuple[Any, int]] = [
+        ([j for tree in system.trees() for j in variables_in(tree)], len(system.variables)),
+        ([one.state for one in (*system.starts, *system.jumps, *system.slots)], n),  # type: ignore[attr-defined]
+        ([slot.term for slot in system.slots], p),
         (path.first, nodes),
         (path.runs, runs),
         (trace.run, len(trace.run_labels)),
     ]
-    if not all(0 <= min(own) <= max(own) < count for own, count in indices):
-        raise ValueError("a run or a node is out of range")
-    for term in model.terms:
-        with suppress(UnknownName):  # a rejected term's constant has no value
-            parse(term, names, MAX_STORED_LENGTH)
-    for text in (*(sensor.reads for sensor in model._sensors), *model._inline, *model._spreads):
-        parse(text, model._variables, MAX_STORED_LENGTH)
-    _ = model._used, path.stretches
+    if not all(0 <= index < count for own, count in indices for index in own):
+        raise ValueError("a variable, a run or a node is out of range")
+    described = (
+        system.states,
+        system.inputs,
+        system.constants,
+        len(system.rates),
+        [*system.readings],
+    )
+    if described != (model.names, model.inputs, tuple(model.constants), n, sensors):
+        raise ValueError("the equations do not match the names")
+    if not {*model._inline, *model._spreads} <= set(model.constants):
+        raise ValueError("a constant has no value")
+    _ = path.stretches, model._kept
     return model

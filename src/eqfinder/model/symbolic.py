@@ -1,32 +1,36 @@
 """A model's equations for SymPy, and as TeX for a paper."""
 
-import re
 from typing import Any
 
 import sympy
 from sympy.printing.latex import greek_letters_set
 
 from eqfinder.model.fitted import Fitted
-from eqfinder.terms.expressions import MAX_STORED_LENGTH, Tree, parse, to_sympy
+from eqfinder.model.report import is_lopsided
+from eqfinder.results import Estimate
+from eqfinder.system.system import Slot
+from eqfinder.terms.expressions import Tree, to_sympy
 from eqfinder.terms.formatting import as_tex, digits, right_side, with_error
 
 
 def equations(model: Fitted, *, functions: bool) -> list[Any]:
-    time = sympy.Symbol(model._trace.time)
+    system, time = model._system, sympy.Symbol(model._system.time)
     names = (*model.names, *model.inputs)
     symbols = [sympy.Function(name)(time) if functions else sympy.Symbol(name) for name in names]
-    variables = [*symbols, time, *map(sympy.Float, model._constants())]
-    terms = [to_sympy(term.tree, variables) for term in model._used]
-    found = []
-    for state, row in zip(symbols, model.coefficients[:, model._columns], strict=False):
-        parts = [row[i] * terms[i] for i in row.nonzero()[0]]
-        found.append(sympy.Eq(sympy.Derivative(state, time), sympy.Add(*parts), evaluate=False))
-    return found
+    variables = [*symbols, time, *map(sympy.Float, model._parameters())]
+    for delay in system.delays:
+        earlier = time - to_sympy(delay.lag, variables)
+        variables.append(sympy.Function(model.inputs[delay.input])(earlier))
+    return [
+        sympy.Eq(sympy.Derivative(state, time), to_sympy(rate, variables), evaluate=False)
+        for state, rate in zip(symbols, system.rates, strict=False)
+    ]
 
 
 def latex(model: Fitted) -> str:
-    """An `aligned` block: the equations, their starts, what the sensors read, and the constants."""
-    symbols = [sympy.Symbol(name) for name in model._variables]
+    """An `aligned` block: the rates, jumps and starts, what the sensors read, and the constants."""
+    system, time = model._system, _name(model._system.time)
+    symbols = [sympy.Symbol(name) for name in system.variables]
     names = {symbol: _name(symbol.name) for symbol in symbols}
 
     def typeset(tree: Tree, when: str = "") -> str:
@@ -34,42 +38,51 @@ def latex(model: Fitted) -> str:
         expression = to_sympy(tree, symbols)
         return str(sympy.latex(expression, symbol_names=shown, mul_symbol=r"\,", ln_notation=True))
 
-    terms, lines = [typeset(term.tree) for term in model._used], []
-    for j, name in enumerate(model.names):
-        pairs = zip(
-            model.coefficients[j, model._columns], model.std[j, model._columns], strict=True
+    for position, delay in enumerate(system.delays, system.parameters.stop):
+        earlier = typeset(("-", ("variable", system.clock), delay.lag))
+        names[symbols[position]] = f"{_name(model.inputs[delay.input])}({earlier})"
+    for symbol, total in zip(symbols[::-1], system.totals[::-1], strict=False):
+        names[symbol] = (
+            rf"\int_{{{time}_{{i-1}}}}^{{{time}_i}} \left({typeset(total)}\right) d{time}"
         )
-        parts = [
-            ("-" * int(value < 0) + _measured(abs(value), std, brackets=True), term)
-            for (value, std), term in zip(pairs, terms, strict=True)
-            if value
-        ]
+
+    lines = []
+    for j, name in enumerate(model.names):
+        parts = [(_weight(model, weight), typeset(term)) for weight, term in system.terms(j)]
         if model.diffusion[j]:
             size = _measured(model.diffusion[j], model._diffusion_std[j], brackets=True)
             parts.append((size, rf"\dot{{W}}_{{{j + 1}}}"))
-        time, total = _name(model._trace.time), right_side(parts, times=r"\,")
+        total = right_side(parts, times=r"\,")
         lines.append(rf"\frac{{d{_name(name)}}}{{d{time}}} &= {total}")
-    for statement in model._statements or ():
-        if start := re.fullmatch(r"(\w+)(\(\S+\)) = (.*)", statement):
-            name, when, text = start.groups()
-            states = "|".join(model.names)
-            text = re.sub(rf"\b({states}){re.escape(when)}", r"\1", text)
-            tree = parse(text, model._variables, MAX_STORED_LENGTH)
-            lines.append(f"{_name(name)}{when} &= {typeset(tree, when)}")
-    for sensor in model._sensors:
-        if sensor.reads != sensor.name:
-            tree = parse(sensor.reads, model._variables, MAX_STORED_LENGTH)
-            lines.append(f"{_name(sensor.name)} &= {typeset(tree)}")
-    for name, constant in model.constants.items():
-        text = _measured(constant.value, constant.std)
-        if name in model._intervals:
-            low, high = (
-                r"\infty" if e is None else as_tex(digits(e, 2)) for e in model._intervals[name]
-            )
-            low = "-" * (model._intervals[name][0] is None) + low
-            text = rf"{as_tex(digits(constant.value, 2))} \quad (95\%\colon {low}, {high})"
-        lines.append(f"{_name(name)} &= {text}")
+    for jump in system.jumps:
+        after = typeset((jump.operator, ("variable", jump.state), jump.value))
+        when = rf" \quad \text{{at }} {time} = {typeset(jump.time)}" if jump.time else ""
+        lines.append(rf"{_name(model.names[jump.state])} &\leftarrow {after}{when}")
+    for start in system.starts:
+        name, when = model.names[start.state] + "_dot" * start.of_rate, f"({start.time:.15g})"
+        lines.append(f"{_name(name)}{when} &= {typeset(start.value, when)}")
+    for name, tree in system.readings.items():
+        if name not in model.names:
+            lines.append(f"{_name(name)} &= {typeset(tree)}")
+    lines += [f"{_name(name)} &= {_constant(e)}" for name, e in model.constants.items()]
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+
+def _weight(model: Fitted, weight: Slot | float) -> str:
+    if not isinstance(weight, Slot):
+        return f"{weight:g}"
+    value, std = (table[weight.state, weight.term] for table in (model.coefficients, model.std))
+    return "-" * int(value < 0) + _measured(abs(value), std, brackets=True)
+
+
+def _constant(e: Estimate) -> str:
+    if not is_lopsided(e):
+        return _measured(e.value, e.std)
+    value, low, high = (
+        "-" * (v < 0) + as_tex(digits(abs(v), 2)).replace("inf", r"\infty")
+        for v in (e.value, e.low, e.high)
+    )
+    return rf"{value} \quad (95\%\colon {low}, {high})"
 
 
 def _measured(value: float, std: float, *, brackets: bool = False) -> str:
@@ -80,11 +93,11 @@ def _measured(value: float, std: float, *, brackets: bool = False) -> str:
 
 def _name(name: str) -> str:
     """Greek letters as such, a number or a rate's dot in its place, and words upright."""
-    stem = name.rstrip("0123456789").rstrip("_")
+    stem = name.rstrip("0123456789_")
     if name.endswith("_dot") and len(name) > 4:
         return rf"\dot{{{_name(name[:-4])}}}"
-    if stem and (index := name[len(stem) :].lstrip("_")):
-        return f"{_name(stem)}_{{{index}}}"
+    if stem and (indices := name[len(stem) :].replace("_", " ").split()):
+        return f"{_name(stem)}_{{{','.join(indices)}}}"
     if stem in greek_letters_set - {"omicron"}:
         return "{\\" + stem + "}"
     return name if len(name) == 1 and name != "_" else r"\mathrm{" + name.replace("_", r"\_") + "}"

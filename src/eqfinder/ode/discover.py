@@ -10,8 +10,8 @@ from eqfinder.data.noise import Noise, as_noise, error_columns
 from eqfinder.data.records import read_record
 from eqfinder.model.model import Model
 from eqfinder.ode.knowledge import Knowledge, specify
-from eqfinder.ode.runs import without_input_spikes
-from eqfinder.ode.search.inference import infer
+from eqfinder.ode.runs import split_runs, without_input_spikes
+from eqfinder.ode.search.inference import infer, score_on
 from eqfinder.ode.summary import summarise
 from eqfinder.progress import progress as show_progress
 
@@ -26,6 +26,7 @@ def discover(
     degree: int | None = None,
     terms: TermLists | None = None,
     inputs: Any = None,
+    hold: str | Sequence[str] | None = None,
     order: int = 1,
     offsets: bool = False,
     run: str | None = None,
@@ -57,6 +58,9 @@ def discover(
         use states, inputs, constants and the time ``t``. A state left out gets polynomials.
     inputs : dict from name to array, or column names, optional
         Measured inputs on the same times. They are taken to be free of noise.
+    hold : list of str, optional
+        The inputs that keep their value until their next row with a number. By default, those
+        that sit on plateaus; ``[]`` holds none. Two rows at one time are always a jump.
     order : {1, 2}
         With 2, the columns are positions, and the rate of ``x`` is a further state ``x_dot``.
     offsets : bool
@@ -103,6 +107,7 @@ def discover(
     """
     stated = as_noise(noise)
     record = read_record(x, t, names=names, inputs=inputs, run=run, extra=error_columns(stated))
+    record = record.holding(hold)
     knowledge = Knowledge(degree, terms, order, offsets, keep, known, constants, conserved, hidden)
     spec = specify(record, knowledge, stated)
     with (
@@ -110,7 +115,10 @@ def discover(
         np.errstate(all="ignore"),  # trial steps overflow now and then, and score badly for it
         threadpool_limits(1),  # on matrices this small, threads only wait for one another
     ):
-        inference, notes = without_input_spikes(
-            record, spec.noise, lambda runs: infer(runs, spec, step)
+        record, inference, notes = without_input_spikes(
+            record,
+            range(len(record.input_names) if stated.outliers else 0),
+            lambda record: infer(split_runs(record, spec.noise), spec, step),
+            lambda inference, record: score_on(inference, split_runs(record, spec.noise)),
         )
         return summarise(record, spec, inference, notes)

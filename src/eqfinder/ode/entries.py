@@ -8,14 +8,7 @@ import numpy as np
 from eqfinder.arrays import Array
 from eqfinder.data.names import respell
 from eqfinder.ode.joint.candidates import Candidates, directions
-from eqfinder.terms.expressions import (
-    MAX_LENGTH,
-    MAX_STORED_LENGTH,
-    Tree,
-    UnknownName,
-    canonical,
-    parse,
-)
+from eqfinder.terms.expressions import Tree, UnknownName, canonical, parse
 from eqfinder.terms.library import Term, Terms, polynomial_terms
 
 MAX_CANDIDATES = 20_000
@@ -33,17 +26,20 @@ class Entries:
         self.known: dict[tuple[int, int], Array] = {}  # a number, then a weight for each constant
         self._position: dict[Tree, int] = {}
 
-    def index(self, text: str, *, written: bool = False) -> int:
+    def index(self, text: str) -> int:
         """A term's position in the library; 'y*x' finds 'x*y'."""
         text = respell(text, self.spelling)
         try:
-            tree = parse(text, self.variables, MAX_STORED_LENGTH if written else MAX_LENGTH)
+            tree = parse(text, self.variables)
         except UnknownName as error:
             raise ValueError(f"{error}, or list it in constants to have it estimated") from None
-        if (key := canonical(tree)) not in self._position:
+        return self.add(Term(text.strip(), tree))
+
+    def add(self, term: Term) -> int:
+        if (key := canonical(term.tree)) not in self._position:
             _check_count(len(self.terms) + 1)
             self._position[key] = len(self.terms)
-            self.terms.append(Term(text.strip(), tree))
+            self.terms.append(term)
         return self._position[key]
 
     def candidates(self, laws: Array, constants: int, *, all_needed: bool = False) -> Candidates:

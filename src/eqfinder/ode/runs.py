@@ -1,8 +1,9 @@
 """From a record to the runs that the joint fit takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,34 +11,38 @@ from eqfinder.data.noise import StatedNoise
 from eqfinder.data.records import Record
 from eqfinder.data.spikes import spikes
 from eqfinder.ode.joint.grid import Run
-from eqfinder.ode.search.inference import Inference, score_on
-from eqfinder.ode.search.search import RIVAL_MARGIN
 from eqfinder.results import Doubt
+
+CLEARLY_WORSE = 7.0  # nats
+Result = TypeVar("Result")
 
 
 def split_runs(record: Record, noise: StatedNoise | None = None) -> list[Run]:
     """The record's rows, run by run. A reading beyond a sensor's limit counts as at it."""
     y = np.clip(record.y, *noise.limits.T) if noise else record.y
     rows = np.split(record.by_run, np.cumsum(np.bincount(record.run))[:-1])
-    return [Run(record.t[own], y[own], record.inputs[own]) for own in rows]
+    held = [record.input_names.index(name) for name in record.held]
+    return [Run(record.t[own], y[own], record.inputs[own], held) for own in rows]
 
 
 def without_input_spikes(
-    record: Record, noise: StatedNoise, method: Callable[[list[Run]], Inference]
-) -> tuple[Inference, list[Doubt]]:
-    """Run `method`, without those spikes of an input that the states show no sign of.
+    record: Record,
+    inputs: Collection[int],
+    method: Callable[[Record], Result],
+    cost: Callable[[Result, Record], float],
+) -> tuple[Record, Result, list[Doubt]]:
+    """Run `method`, without those spikes of some inputs that the states show no sign of.
 
-    Only the states can tell a logger's fault from a real pulse.
+    Only the states can tell a logger's fault from a real pulse. `cost` fits a result again.
     """
-    raw, order = split_runs(record, noise), np.lexsort([record.t, record.run])
-    flags = np.zeros(record.inputs.shape, dtype=bool)
-    for u in range(len(record.input_names) if noise.outliers else 0):
+    order, flags = np.lexsort([record.t, record.run]), np.zeros(record.inputs.shape, dtype=bool)
+    for u in inputs:
         flags[order, u] = spikes(record.inputs[order, u], smooth=False)
-    cleaned = split_runs(replace(record, inputs=np.where(flags, np.nan, record.inputs)), noise)
-    if flags.any() and all(np.isfinite(run.inputs).any(axis=0).all() for run in cleaned):
+    cleaned = replace(record, inputs=np.where(flags, np.nan, record.inputs))
+    if flags.any() and all(np.isfinite(own).any() for u in inputs for own in cleaned.input_runs(u)):
         with suppress(ValueError):
-            inference = method(cleaned)
-            if score_on(inference, raw) > score_on(inference, cleaned) + RIVAL_MARGIN:
+            result = method(cleaned)
+            if cost(result, record) > cost(result, cleaned) + CLEARLY_WORSE:
                 row, u = np.argwhere(flags)[0]
                 more = f", and so were {flags.sum() - 1} more like it" * int(flags.sum() > 1)
                 message = (
@@ -45,5 +50,5 @@ def without_input_spikes(
                     f"{record.t[row]:g}, and no state responds. That value was set aside{more}. "
                     "Use NaN for a missing value, or Noise(outliers=False) if the jump is real."
                 )
-                return inference, [Doubt("input-spike", message)]
-    return method(raw), []
+                return cleaned, result, [Doubt("input-spike", message)]
+    return record, method(record), []

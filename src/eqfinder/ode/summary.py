@@ -17,7 +17,9 @@ from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.search.dictionary import form_term
 from eqfinder.ode.search.inference import Inference
 from eqfinder.ode.verdict import doubts, misfit
-from eqfinder.results import Doubt, Estimate, Outlier, Size
+from eqfinder.results import Doubt, Estimate, Size
+from eqfinder.system.system import System
+from eqfinder.terms.expressions import ZERO, substitute
 
 MOST_ALTERNATIVES = 8
 UNLIKELY = 0.01  # a rival this improbable is not examined, if the best model leaves no doubt
@@ -69,21 +71,11 @@ class Summary:
         self._time = len(problem.spread) + len(record.input_names)
         present = [problem.unknowns.unpack(fit.scaled).coefficients != 0 for fit in inference.fits]
         self._inclusion = np.tensordot(inference.probabilities, np.array(present), 1).round(12)
-        self._outliers, self._sizes = (
-            _outliers(record, inference),
-            _sizes(inference, self._names(self._held(inference.fits[0]))[1]),
-        )
-        self._trace = Trace(
-            t=record.t,
-            y=record.y,
-            run=record.run,
-            time=self._variables[self._time],
-            clock=record.clock,
-            lengths=record.lengths,
-            flat=record.flat,
-            run_labels=record.run_labels,
-            run_column=record.run_column,
-        )
+        self._trace = Trace.of(record, spec.noise)
+        self._rows = np.argsort(record.by_run)  # where each row is among the grid's samples
+        flags = inference.noise_model.outliers.T[self._rows]
+        self._outliers = self._trace.outliers(flags, record.names)
+        self._sizes = _sizes(inference, self._names(self._held(inference.fits[0]))[1])
 
     def _held(self, fit: Fit) -> list[int]:
         problem = self._inference.problem
@@ -103,6 +95,33 @@ class Summary:
         for i, (form, factor) in candidates.forms.items():
             labels[i] = form_term(form, factor, names, len(names) - first).label
         return [names[first + c] for c in held], np.array(labels)
+
+    def _kinds(self) -> list[str]:
+        """Noise that was only found to be mostly proportional has an additive part too."""
+        pairs = zip(self._spec.noise.kinds, self._inference.noise_model.kinds, strict=True)
+        return [stated or found.replace("proportional", "mixed") for stated, found in pairs]
+
+    def _system(self, named: dict[str, int], shown: Array, values: Array, std: Array) -> System:
+        """One model's equations, in its own constants."""
+        record, spec, first = self._record, self._spec, self._time + 1
+        system = System(
+            states=self._variables[: len(values)],
+            inputs=record.input_names,
+            time=self._variables[self._time],
+            constants=tuple(named),
+            rates=(ZERO,) * len(values),
+            readings={k: term.tree for k, term in zip(record.names, spec.sensors, strict=True)},
+            held=record.held,
+        )
+        # The fit's own terms have their signs rounded off.
+        trees = [term.tree for term in spec.candidates.terms]
+        candidates = self._inference.problem.candidates
+        trees += [ZERO] * (len(candidates.terms) - len(trees))
+        for i, (form, factor) in candidates.forms.items():
+            trees[i] = form_term(form, factor, self._variables, len(self._variables) - first).tree
+        moved = {first + c: ("variable", first + k) for k, c in enumerate(named.values())}
+        terms = [substitute(trees[i], moved) for i in np.flatnonzero(shown)]
+        return system.with_terms(terms, values[:, shown], std[:, shown] > 0)
 
     def model(self, rank: int, fit: Fit, view: Linearisation, root: Array) -> Model:
         """A model with no warnings, whose errors are those that `root` gives the unknowns."""
@@ -133,12 +152,13 @@ class Summary:
             view.jacobian[:n, :n] * (problem.spread[:n] / problem.spread[:n, None])[..., None]
         )
         fastest = np.sqrt((balanced**2).sum(axis=(0, 1)).max())
+        std = np.linalg.norm(errors.coefficients, axis=0)
         return Model(
             names=self._variables[:n],
             terms=tuple(labels[shown].tolist()),
             inputs=record.input_names,
             coefficients=values.coefficients[:n, shown],
-            std=np.linalg.norm(errors.coefficients, axis=0)[:n, shown],
+            std=std[:, shown],
             inclusion=self._inclusion[:n, shown],
             constants={
                 k: Estimate(float(values.constants[c]), float(stds[c])) for k, c in named.items()
@@ -151,15 +171,16 @@ class Summary:
             probability=float(inference.probabilities[rank]),
             sizes=self._sizes,
             warnings=(),
+            _system=self._system(named, shown, values.coefficients, std),
             _diffusion_std=np.zeros(n),
-            _states=fit.states[:n, grid.node[_samples(record, inference)]].T,
+            _states=fit.states[:n, grid.node[self._rows]].T,
             _trace=self._trace,
             _sensors=tuple(
-                Sensor(name, str(label), term.label, float(level), as_interval(*limits))
-                for name, label, term, level, limits in zip(
+                Sensor(name, str(label), kind, float(level), as_interval(*limits))
+                for name, label, kind, level, limits in zip(
                     record.names,
                     record.labels,
-                    spec.sensors,
+                    self._kinds(),
                     noise,
                     spec.noise.limits,
                     strict=False,
@@ -171,42 +192,19 @@ class Summary:
                 runs=tuple(np.searchsorted(grid.last, grid.first).tolist()),
                 states=fit.states[:n].T,
                 std=state_std[:n].T,
-                inputs=grid.drive[:-1].T,
             ),
             _posterior=Posterior(
                 coefficient_root=errors.coefficients[:, :n][..., shown],
                 constant_root=errors.constants[:, held],
-                end_time=grid.t[grid.last],
-                end_state=end_state,
-                end_root=end_root,
+                time=grid.t[grid.last],
+                state=end_state,
+                state_root=end_root,
                 diffusion=diffusion(problem, fit.slack)[:n],
                 step=float(min(EXPLICIT_STEP / max(fastest, 1e-300), 2 * grid.step)),
             ),
             _inline=tuple(name for name, c in named.items() if c >= len(spec.constants)),
             _bounds={name: as_interval(*unknowns.range(c)) for name, c in named.items()},
         )
-
-
-def _samples(record: Record, inference: Inference) -> Array:
-    """Where each of the record's rows is among the grid's samples, in which they lead each run."""
-    runs = record.run[record.by_run]
-    added = np.searchsorted(inference.problem.grid.run, runs) - np.searchsorted(runs, runs)
-    return (np.arange(len(runs)) + added)[np.argsort(record.by_run)]
-
-
-def _outliers(record: Record, inference: Inference) -> tuple[Outlier, ...]:
-    flags = inference.noise_model.outliers.T[_samples(record, inference)]
-    starts = np.cumsum([0, *record.lengths[:-1]])
-    return tuple(
-        Outlier(
-            run=int(record.run[row]),
-            row=int(row - starts[starts <= row][-1]),
-            name=record.names[j],
-            t=float(record.t[row]),
-            value=float(record.y[row, j]),
-        )
-        for row, j in np.argwhere(flags)
-    )
 
 
 def _sizes(inference: Inference, labels: Array) -> tuple[Size, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from eqfinder.terms.expressions import Tree, differentiate, substitute, variable
 
 
 class Rows(NamedTuple):
-    """The rows of one run that hold a reading."""
+    """The times in one run at which readings are wanted."""
 
     t: Array  # (m,)
-    rows: Array  # (m,) their numbers in the run's own table
+    rows: Array  # (m,) their numbers in the run's own table, or NO_ROW
     previous: Array  # (m, s) the time of each column's previous reading, for totals
 
 
@@ -118,7 +118,12 @@ class Experiment:
         for k, start_ in enumerate(self.conditions):
             own = slice(k + 1, k + 2)
             there = Moments(
-                system, protocol, parameters, others[k : k + 1], course.states[own], course.slopes[own]
+                system,
+                protocol,
+                parameters,
+                others[k : k + 1],
+                course.states[own],
+                course.slopes[own],
             )
             tree = _gap(system, start_, np.ptp(np.r_[rows.t, others]))
             gaps[k] = _with_slopes(there, tree)[0]
@@ -127,13 +132,13 @@ class Experiment:
         return Prediction(readings[..., 0], readings[..., 1:], gaps[:, 0], gaps[:, 1:], course)
 
 
-def reading_rows(t: Array, seen: Array, begin: float) -> Rows:
-    """All rows of a run, given which readings, (m, s), each holds."""
-    previous = np.empty(seen.shape)
-    for s, own in enumerate(seen.T):
-        times = np.r_[begin, np.unique(t[own])]
+def reading_rows(t: Array, numbers: Array, read_at: Sequence[Array], begin: float) -> Rows:
+    """Some rows of a run, given the times at which each column was read."""
+    previous = np.empty((len(t), len(read_at)))
+    for s, own in enumerate(read_at):
+        times = np.r_[begin, np.unique(own)]
         previous[:, s] = times[(np.searchsorted(times, t) - 1).clip(0)]
-    return Rows(t, np.arange(len(t)), previous)
+    return Rows(t, numbers, previous)
 
 
 def read(
@@ -144,22 +149,17 @@ def read(
     trees: Sequence[Tree],
     rows: Rows,
     others: Array,
-    *,
-    scale: Scale,
-    accuracy: Accuracy,
-    directions: Directions | None = None,
+    **how: Any,
 ) -> tuple[Array, Course]:
     """Some trees along a solution, each value followed by its slopes, as (m, s, 1 + P).
 
-    The course is that at the `others` times and then at the rows.
+    The course is that at the `others` times and then at the rows. `how` goes to the solver.
     """
     system, m, n = solver.system, len(rows.t), len(solver.system.states)
     earlier, which = np.unique(rows.previous if system.totals else [], return_inverse=True)
     t = np.r_[others, rows.t, earlier]
     order = np.r_[[NO_ROW] * len(others), rows.rows, [NO_ROW] * len(earlier)].astype(int)
-    course = solver.solve(
-        run, parameters, start, t, order, scale=scale, accuracy=accuracy, directions=directions
-    )
+    course = solver.solve(run, parameters, start, t, order, **how)
     here, readings = slice(len(others), len(others) + m), []
     for s, tree in enumerate(trees):
         states, slopes = course.states[here], course.slopes[here]

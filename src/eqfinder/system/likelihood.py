@@ -13,7 +13,7 @@ NOISE_FLOOR = 1e-6  # of a column's size; the solver's own error is not far belo
 FEW = 5  # readings, below which a column's noise is borrowed from the others
 FAINTEST = 1e-3  # of the least reading: a signal below that counts as this, lest its noise vanish
 DISPERSION_GAIN = 4.0  # nats by which counts must scatter more than Poisson's, to be wider
-MIXTURE_GAIN = 0.01  # nats that the additive part of mixed noise must gain, to count as there
+MIXTURE_GAIN = 0.01  # the same, for the additive part of mixed noise to count as estimated
 NUDGE = 1e-4  # of the noise, over which slopes are taken
 WIDEST = 30.0  # factors of e over which the shape of a law is searched
 
@@ -32,6 +32,7 @@ class Column:
     std: Array | None = None  # (m,) if the error bars are known
     size: float = 1.0
     shape: float = 0.0
+    floor: float = NOISE_FLOOR
 
     @property
     def is_learnt(self) -> bool:
@@ -98,7 +99,7 @@ class Column:
         if not (self.is_learnt and plain.any()):
             return self
         unit = replace(self, size=1.0).deviation(signal)
-        least = NOISE_FLOOR * (self.level if self.kind == "additive" else 1)
+        least = self.floor * (self.level if self.kind == "additive" else 1)
         size = max(float(np.sqrt(np.mean(((self.y - signal) / unit)[plain] ** 2))), least)
         if not plain.all() and np.isfinite(size):
             size = _least(lambda s: replace(self, size=s).costs(signal).sum(), size, least)
@@ -129,6 +130,17 @@ class Column:
         """The signal, kept just above zero by a curve that still leads a fit back from below."""
         root = np.hypot(signal, FAINTEST)
         return np.where(signal > 0, (signal + root) / 2, FAINTEST**2 / 2 / (root + np.abs(signal)))
+
+
+def make_columns(
+    y: Array, limits: Array, kinds: Sequence[str], std: Array | None = None
+) -> list[Column]:
+    """A column for each of `y`. A reading beyond one of the `limits`, (2, s), counts as at it."""
+    side, y = (y >= limits[1]).astype(int) - (y <= limits[0]), y.clip(*limits)
+    known = [
+        None if std is None or np.isnan(std[:, s]).all() else std[:, s] for s in range(len(kinds))
+    ]
+    return list(map(Column, y.T, side.T, kinds, known))
 
 
 def most_likely(columns: Sequence[Column], signals: Sequence[Array]) -> list[Column]:

@@ -1,7 +1,7 @@
 """The one solver: CVODES from stop to stop, stiff or not, with sensitivities (chapter 13)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -68,14 +68,15 @@ class Solver:
         from eqfinder.system.symbols import Symbols, Table
 
         self.system, self.protocols = system, protocols
-        signals = {f.input: [p.signals[f.input] for p in protocols] for f in system.driving.values()}
-        self._tables = {u: Table(own) for u, own in signals.items() if any(s.is_curved for s in own)}
+        signals = {
+            f.input: [p.signals[f.input] for p in protocols] for f in system.driving.values()
+        }
+        self._tables = {
+            u: Table(own) for u, own in signals.items() if any(s.is_curved for s in own)
+        }
         self._symbols = Symbols(system, self._tables)
         self._stacked: dict[int, tuple[Any, dict[str, Any]]] = {}
         self._integrator = lru_cache(KEPT_INTEGRATORS)(self._make_integrator)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Solver, (self.system, self.protocols)
 
     def solve(
         self,
@@ -88,12 +89,14 @@ class Solver:
         scale: Scale,
         accuracy: Accuracy = FINE,
         directions: Directions | None = None,
+        begin: float | None = None,
     ) -> Course:
         """The solution at the times `t`, in any order, from `start` at the run's beginning.
 
-        `rows` places each time among the jumps at that same time.
+        `rows` places each time among the jumps at that same time. `begin` moves the beginning.
         """
         system, protocol, totals = self.system, self.protocols[run], len(self.system.totals)
+        protocol = protocol if begin is None else replace(protocol, begin=begin)
         directions = directions or Directions(np.zeros((len(start), 0)), np.zeros(0))
         state = np.pad(np.c_[start, directions.start], ((0, totals), (0, 0)))
         end = t[np.argmax(np.abs(t - protocol.begin))]
@@ -125,19 +128,16 @@ class Solver:
             state = self._cross(protocol, parameters, stops[k], state, settings[k : k + 2])
         return Course(found[..., 0], found[..., 1:], work)
 
-    def solve_or_raise(
-        self, run: int, parameters: Array, start: Array, t: Array, rows: Array | None, **how: Any
-    ) -> Course:
-        """The same, but a solution that blows up is an error that gives the time."""
-        course, begin = self.solve(run, parameters, start, t, rows, **how), self.protocols[run].begin
-        lost = ~np.isfinite(course.states).all(axis=1)
-        if not lost.any():
-            return course
-        good, bad = begin, t[lost][np.argmin(np.abs(t[lost] - begin))]
+    def check(self, parameters: Array, start: Array, t: Array, values: Array, scale: Scale) -> None:
+        """Raise an error that gives the time, if the first run's `values` at `t` have blown up."""
+        lost, good = t[~np.isfinite(values).all(axis=1)], self.protocols[0].begin
+        if not len(lost):
+            return
+        bad = lost[np.argmin(np.abs(lost - good))]
         for _ in range(BISECTIONS):
-            middle = np.array([(good + bad) / 2])
-            trial = self.solve(run, parameters, start, middle, scale=how["scale"])
-            good, bad = (middle[0], bad) if np.isfinite(trial.states).all() else (good, middle[0])
+            middle = (good + bad) / 2
+            trial = self.solve(0, parameters, start, np.array([middle]), scale=scale)
+            good, bad = (middle, bad) if np.isfinite(trial.states).all() else (good, middle)
         raise DivergenceError(
             f"the solution diverged near t = {bad:.4g}; simulate a shorter time, or start closer "
             "to the states that the model was fitted on"
@@ -152,7 +152,9 @@ class Solver:
         for position, feed in system.driving.items():
             if feed.input in self._tables:
                 lag = middles.value(feed.lag)
-                columns.append(self._tables[feed.input].settings(run, begins - lag, middles.t - lag))
+                columns.append(
+                    self._tables[feed.input].settings(run, begins - lag, middles.t - lag)
+                )
             else:
                 columns.append(middles.value(("variable", position)))
         return np.column_stack(columns)

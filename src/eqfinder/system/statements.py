@@ -1,6 +1,7 @@
 """Read equations as they stand on paper into a `System`. The text is parsed, and never run."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from eqfinder.data.names import identifiers
@@ -77,7 +78,8 @@ def interpret(lines: list[Line], columns: Collection[str], time_column: str | No
                 "spelling against the table, or remove it"
             )
     abbreviations = {k: reader.done[line] for k, line in defined.items() if k not in readings}
-    system = reader.system(rates, readings, starts, jumps, abbreviations)
+    system = replace(bare, rates=tuple(rates), readings=readings, abbreviations=abbreviations)
+    system = reader.numbered(replace(system, starts=tuple(starts), jumps=tuple(jumps)))
     return Written(system, velocities, [j for j, line in rate_lines.items() if line.is_open])
 
 
@@ -156,37 +158,18 @@ class _Reader:
                 )
         return Jump(self._bare.states.index(name), line.operator, value, time)
 
-    def system(
-        self,
-        rates: list[Tree],
-        readings: dict[str, Tree],
-        starts: list[Start],
-        jumps: list[Jump],
-        abbreviations: dict[str, Tree],
-    ) -> System:
-        """The whole, with a variable in place of each delay and total."""
+    def numbered(self, system: System) -> System:
+        """A system with a variable in place of each delay and total."""
         found = dict.fromkeys(node for tree in self.done.values() for node in nodes(tree))
-        special = [node for kind in ("at", "total") for node in found if node[0] == kind]
+        delays, totals = ([node for node in found if node[0] == kind] for kind in ("at", "total"))
 
-        def numbered(tree: Tree) -> Tree:
-            if tree in special:
-                return ("variable", len(self._names) + special.index(tree))
-            return tree if tree[0] in ("variable", "number") else (tree[0], *map(numbered, tree[1:]))
+        def renamed(tree: Tree) -> Tree:
+            if tree[0] in ("at", "total"):
+                return ("variable", len(self._names) + [*delays, *totals].index(tree))
+            return tree if tree[0] in ("variable", "number") else (tree[0], *map(renamed, tree[1:]))
 
-        bare, n = self._bare, len(self._bare.states)
-        return System(
-            bare.states,
-            bare.inputs,
-            bare.time,
-            bare.constants,
-            rates=tuple(map(numbered, rates)),
-            readings={name: numbered(tree) for name, tree in readings.items()},
-            starts=tuple(Start(s.state, s.time, numbered(s.value), s.of_rate) for s in starts),
-            jumps=tuple(Jump(j.state, j.operator, numbered(j.value), j.time) for j in jumps),
-            delays=tuple(Delay(node[1][1] - n, node[2]) for node in special if node[0] == "at"),
-            totals=tuple(numbered(node[1]) for node in special if node[0] == "total"),
-            abbreviations={name: numbered(tree) for name, tree in abbreviations.items()},
-        )
+        lags = tuple(Delay(u[1] - len(system.states), lag) for _, u, lag in delays)
+        return replace(system, delays=lags, totals=tuple(a for _, a in totals)).mapped(renamed)
 
     def _expanded(self, text: str, line: Line, within: tuple[Line, ...]) -> Tree:
         names, clock = self._names, ("variable", self._bare.clock)

@@ -60,7 +60,9 @@ class Table:
         rows = np.c_[starts, np.concatenate([signal.cubics for signal in signals])]
         self._piece = ca.interpolant("piece", "linear", [starts[rising]], rising.astype(float))
         numbers = [np.arange(len(rows), dtype=float)]
-        self._row = ca.interpolant("row", "linear", numbers, rows.ravel(), {"lookup_mode": ["exact"]})
+        self._row = ca.interpolant(
+            "row", "linear", numbers, rows.ravel(), {"lookup_mode": ["exact"]}
+        )
 
     def settings(self, run: int, begins: Array, middles: Array) -> Array:
         """For each piece: where its clock stands in the table, and the rows that it may use."""

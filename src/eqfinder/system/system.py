@@ -1,6 +1,6 @@
 """The one description of equations that `fit`, `discover` and `Model` share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import numpy as np
 from eqfinder.arrays import Array
 from eqfinder.terms.expressions import (
     COMPARISONS,
+    ONE,
     Tree,
     add_up,
     substitute,
@@ -103,6 +104,9 @@ class System:
         present = {n + u: Delay(u, ("number", 0.0)) for u in range(len(self.inputs))}
         return present | dict(enumerate(self.delays, self.parameters.stop))
 
+    def __getstate__(self) -> dict[str, object]:  # leaves out what is cached
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
     def term(self, tree: Tree) -> Term:
         """A tree as a function with slopes, which is compiled only once."""
         if tree not in self._compiled:
@@ -124,7 +128,9 @@ class System:
                 for branch in tree[1:]:
                     yield from outermost(branch)
 
-        return list(dict.fromkeys(s for tree in (*self.rates, *self.totals) for s in outermost(tree)))
+        return list(
+            dict.fromkeys(s for tree in (*self.rates, *self.totals) for s in outermost(tree))
+        )
 
     @cached_property
     def driving(self) -> dict[int, Delay]:
@@ -136,7 +142,9 @@ class System:
     def event_columns(self) -> set[int]:
         """The inputs that serve only to set off jumps, and so may be empty."""
         others = replace(self, jumps=()).trees()
-        return self.inputs_in(*(j.value for j in self.jumps if not j.time)) - self.inputs_in(*others)
+        return self.inputs_in(*(j.value for j in self.jumps if not j.time)) - self.inputs_in(
+            *others
+        )
 
     def trees(self) -> Iterator[Tree]:
         yield from (*self.rates, *self.readings.values(), *self.totals)
@@ -145,10 +153,31 @@ class System:
         for jump in self.jumps:
             yield from filter(None, (jump.value, jump.time))
 
+    def mapped(self, change: Callable[[Tree], Tree]) -> "System":
+        """The same system, with a change made to each of its trees."""
+        return replace(
+            self,
+            rates=tuple(map(change, self.rates)),
+            readings={name: change(tree) for name, tree in self.readings.items()},
+            starts=tuple(replace(start, value=change(start.value)) for start in self.starts),
+            jumps=tuple(replace(jump, value=change(jump.value)) for jump in self.jumps),
+            totals=tuple(map(change, self.totals)),
+            abbreviations={name: change(tree) for name, tree in self.abbreviations.items()},
+        )
+
     def inputs_in(self, *trees: Tree) -> set[int]:
         """The numbers of the inputs that some trees use."""
         used = frozenset().union(*map(variables_in, trees))
         return {feed.input for position, feed in self.feeds.items() if position in used}
+
+    @property
+    def measured(self) -> list[int | None]:
+        """For each reading, the state that it is, if it is one."""
+        plain = {("variable", j): j for j in range(len(self.states))}
+        return [plain.get(tree) for tree in self.readings.values()]  # type: ignore[arg-type]
+
+    def has_total(self, tree: Tree) -> bool:
+        return max(variables_in(tree), default=0) >= len(self.variables) - len(self.totals)
 
     def statements(self) -> list[str]:
         """The jumps, the starts and the readings, as they were understood."""
@@ -157,7 +186,9 @@ class System:
             when = f"({unparse(jump.time, names)})" if jump.time else ""
             lines.append(f"{names[jump.state]}{when} {jump.operator}= {unparse(jump.value, names)}")
         for start in self.starts:
-            then = [f"{name}({start.time:.15g})" for name in self.states] + names[len(self.states) :]
+            then = [f"{name}({start.time:.15g})" for name in self.states] + names[
+                len(self.states) :
+            ]
             left = then[start.state].replace("(", "'(" if start.of_rate else "(")
             lines.append(f"{left} = {unparse(start.value, then)}")
         readings = [(name, unparse(tree, names)) for name, tree in self.readings.items()]
@@ -176,7 +207,8 @@ class System:
                 if estimated[j, i]:
                     weight = ("variable", self.parameters.start + len(self.constants) + len(slots))
                     slots.append(Slot(j, i))
-                parts.append(("*", weight, terms[i]))
+                signed = {ONE: terms[i], ("number", -1.0): ("negative", terms[i])}
+                parts.append(signed.get(weight, ("*", weight, terms[i])))
             rates.append(add_up(parts))
         return replace(self, rates=tuple(rates), slots=tuple(slots))
 

@@ -4,7 +4,7 @@ Every distinct sample time is a node, and long intervals get more. A missing val
 hidden state are then all the same thing: a node with nothing measured on it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -18,6 +18,7 @@ PAUSE = 50  # long steps; across more the phase is lost, and a wrong guess at it
 THINNING = 5.0  # last steps over first ones, from which the grid follows the samples
 ONSET_NODES = 24  # spread over the decades of a stiff run's first interval
 JUMP = 0.1  # of an input's range: a change this far beyond its neighbours' is a step
+JUST_BEFORE = 1e-4  # of an interval
 MOST_JUMPS = 0.2  # of the intervals; an input that always jumps is just rough
 
 
@@ -28,6 +29,7 @@ class Run:
     t: Array
     y: Array
     inputs: Array
+    held: Collection[int] = ()  # the inputs that keep their value until their next row
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,13 @@ def make_grid(
     gaps = gaps[gaps <= pause]
     step = max(float(np.median(gaps)), gaps.mean() / 4)  # the mean bounds the number of nodes
     nodes, steps, samples, drives, steady, first, clocks = [], [], [], [], [], [0], []
-    for run, (times, which) in zip(runs, distinct, strict=True):
+    for run, (times, _) in zip(runs, distinct, strict=True):
+        signals = [interpolate(run.t, u, held=k in run.held) for k, u in enumerate(run.inputs.T)]
+        # A node has one value of each input, so a jump at a known time gets a node on each side.
+        known = np.intersect1d(np.concatenate([[], *(s.jumps for s in signals)]), times[1:])
+        before = known - JUST_BEFORE * np.diff(times)[np.searchsorted(times, known) - 1]
+        times = np.union1d(times, before)
+        which = np.searchsorted(times, run.t)
         pieces = np.maximum(np.rint(np.diff(times) * parts / step), 1).astype(int)
         if graded:
             pieces[:] = parts
@@ -106,8 +114,8 @@ def make_grid(
         clocks.append(
             np.interp(halves[::2], times, step * np.arange(len(times))) if graded else halves[::2]
         )
-        inputs = np.array([interpolate(run.t, column)(halves) for column in run.inputs.T])
-        jumps = _jumps(inputs.reshape(-1, len(halves))[:, 2 * position]) & (not unbroken)
+        inputs = np.reshape([signal(halves) for signal in signals], (-1, len(halves)))
+        jumps = _jumps(inputs[:, 2 * position], np.isin(times[1:], known)) & (not unbroken)
         steady.append(np.append(np.repeat(~jumps & ~paused, pieces), False))
         drives.append(np.array([*inputs, halves]))
         nodes.append(halves[::2])
@@ -148,9 +156,9 @@ def _thins_out(gaps: list[Array]) -> bool:
     return bool(np.median(ratios or [1]) > THINNING)
 
 
-def _jumps(inputs: Array) -> Array:
+def _jumps(inputs: Array, known: Array) -> Array:
     """The sampling intervals in which some input changes far more than in those next to it."""
-    changes = np.diff(inputs)
+    changes = np.diff(inputs) * ~known
     around = np.pad(changes, ((0, 0), (1, 1)))
     usual = np.median([around[:, :-2], changes, around[:, 2:]], axis=0)
     jumps = (np.abs(changes - usual) > JUMP * np.ptp(inputs, axis=1, keepdims=True)).any(axis=0)

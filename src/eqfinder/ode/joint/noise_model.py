@@ -1,5 +1,6 @@
 """Choose each sample's weight: none for an outlier, less where the noise grows (chapter 10)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,18 +8,21 @@ from scipy.optimize import brentq
 from scipy.special import stdtrit
 
 from eqfinder.arrays import Array
-from eqfinder.data.noise import StatedNoise
+from eqfinder.data.noise import StatedNoise, common_kind
 
 MAD_TO_STD = 1.4826
-# The shares of the variance that may grow with the signal's square, for each stated kind.
-SHARES = {
-    "additive": (0.0,),
-    "mixed": (0.5, 0.9, 0.99, 0.9999),
-    "proportional": (1 - 1e-7,),
-    "counts": (),
-    None: (0.0, 0.5, 0.9, 0.99, 0.9999, 1 - 1e-7),
+# The shares of the variance that may grow with the signal's square. One more law is Poisson's.
+SHARES = (0.0, 0.5, 0.9, 0.99, 0.9999, 1 - 1e-7)
+LABELS = ("additive", "mixed", *["proportional"] * 4, "counts")
+_ALL = range(len(LABELS))
+LAWS = {  # those that each stated kind allows
+    "additive": _ALL[:1],
+    "mixed": _ALL[1:-2],
+    "proportional": _ALL[-2:-1],
+    "counts": _ALL[-1:],
+    None: _ALL,
 }
-SHARE_COST = 7.0  # nats that a share above zero must gain
+SHARE_COST = 7.0  # nats that a share above zero must gain, and a sensor's law of its own
 DISPERSION_COST = 4.0  # and counts that scatter more than Poisson's; his own law costs nothing
 LEAST_SAMPLES = 11  # fewer say nothing about a sensor's kind of noise, or about its outliers
 FEW = 5  # samples, below which a sensor's noise is borrowed from the others
@@ -38,7 +42,7 @@ class NoiseModel:
     least: Array  # the least noise that the law allows
     fixed: Array  # whether the noise is known, and so equals the least
     correlation: Array  # of successive samples
-    kind: str = "additive"
+    kinds: tuple[str, ...] = ("additive",)
 
     @classmethod
     def plain(cls, outliers: Array) -> "NoiseModel":
@@ -50,12 +54,16 @@ class NoiseModel:
         """The share of a fresh sample that each one is worth, to a signal slower than the noise."""
         return (1 - self.correlation) / (1 + self.correlation)
 
+    @property
+    def kind(self) -> str:
+        return common_kind(self.kinds)
+
     def weight(self, y: Array) -> Array:
         return (np.isfinite(y) & ~self.outliers) / self.shape * self.independent[:, None]
 
     def is_like(self, other: "NoiseModel") -> bool:
         change = np.sqrt(np.mean(np.log(self.shape / other.shape) ** 2))
-        same = self.kind == other.kind and (self.outliers == other.outliers).all()
+        same = self.kinds == other.kinds and (self.outliers == other.outliers).all()
         same &= np.allclose(self.least * self.fixed, other.least * other.fixed, 2 * SAME_WEIGHTS, 0)
         return bool(same and change < SAME_WEIGHTS)
 
@@ -83,36 +91,49 @@ def choose_law(
             variance[s] = np.maximum(variance[s], rounding[s])
         return variance
 
+    is_judged = np.isin(np.arange(len(y)), judged)
     worth = (1 - drift**2) / (1 + drift**2)  # of one squared residual
 
-    def cost(variance: Array) -> float:
-        """Minus the log likelihood under that law, so that outliers have little say."""
+    def cost(variance: Array) -> Array:
+        """Minus each log likelihood under that law, so that outliers have little say."""
         each = 3 * np.log1p(residual**2 / 5 / variance) + np.log(variance) / 2
-        return sum(worth[s] * each[s, seen[s]].sum() for s in judged)
+        return np.where(is_judged, worth * each.sum(axis=1, where=seen), 0)
 
     power = signal**2 + 1e-300
     relative = power / power.mean(axis=1, keepdims=True)
-    laws = []
-    for share in SHARES[stated.kind]:
-        variance = scaled(1 - share + share * relative)
-        kind = "additive" if share == 0 else "proportional" if share >= 0.9 else "mixed"
-        laws.append((cost(variance) + SHARE_COST * (share > 0), stated.kind or kind, variance))
+    variances = [scaled(1 - share + share * relative) for share in SHARES]
     poisson = np.maximum(signal, 0) + 1 / 12  # or one count where none is due would rule the fit
-    whole = (y[judged][seen[judged]] >= 0).all() and (y[judged][seen[judged]] % 1 == 0).all()
-    if stated.kind == "counts" or (stated.kind is None and judged and whole):
-        dispersed = cost(np.maximum(scaled(poisson), poisson)) + DISPERSION_COST
-        laws.append((min(cost(0.8 * poisson), dispersed), "counts", poisson))
-    _, kind, variance = min(laws, key=lambda law: law[0])
+    dispersed = cost(np.maximum(scaled(poisson), poisson)) + DISPERSION_COST
+    costs = np.array([*map(cost, variances), np.minimum(cost(0.8 * poisson), dispersed)])
+    whole = ((y >= 0) & (y % 1 == 0)).all(axis=1, where=seen)
+    laws = _cheapest_laws(costs, stated.kinds, whole, is_judged)
+    variance = np.array([[*variances, poisson][law][s] for s, law in enumerate(laws)])
+    kinds = tuple(stated.kinds[s] or LABELS[law] for s, law in enumerate(laws))
+    counted = np.array(kinds) == "counts"
     variance = np.where(stated.is_known[:, None], stated.std**2, variance)
     mean = np.mean(variance, axis=1, where=np.isfinite(y))
-    least = np.sqrt(np.where(stated.is_known | (kind == "counts"), mean, 0))
+    least = np.sqrt(np.where(stated.is_known | counted, mean, 0))
     # One or two readings show no noise, so they are taken to be as good, for their size, as others.
-    few = (seen.sum(axis=1) < FEW) & ~stated.is_known & (kind != "counts") & bool(judged)
+    few = (seen.sum(axis=1) < FEW) & ~stated.is_known & ~counted & bool(judged)
     if few.any():
         errors = [np.mean(residual[s, seen[s]] ** 2) / power[s].mean() for s in judged]
         least[few] = np.sqrt(np.median(errors) * np.mean(power, axis=1, where=seen)[few])
     shape = np.nan_to_num(variance / mean[:, None], nan=1)
-    return replace(model, shape=shape, least=least, fixed=stated.is_known | few, kind=kind)
+    return replace(model, shape=shape, least=least, fixed=stated.is_known | few, kinds=kinds)
+
+
+def _cheapest_laws(
+    costs: Array, stated: Sequence[str | None], whole: Array, judged: Array
+) -> Array:
+    """Each sensor's law, from their costs (laws, s). Sensors share one unless they show otherwise."""
+    laws, free = np.arange(len(costs)), np.array([kind is None for kind in stated])
+    allowed = np.transpose([np.isin(laws, LAWS[kind]) for kind in stated])
+    allowed[-1] &= whole | ~free
+    costs = np.where(allowed, costs, np.inf)
+    charges = SHARE_COST * np.isin(LABELS, ("mixed", "proportional"))
+    shared = np.argmin(costs[:, free & judged].sum(axis=1) + charges)
+    own = np.argmin(costs + np.where(free, SHARE_COST * (laws != shared)[:, None], 0), axis=0)
+    return np.where(free & ~judged & ~allowed[shared], 0, own)
 
 
 def find_outliers(
@@ -123,7 +144,9 @@ def find_outliers(
     for s in np.flatnonzero(seen.sum(axis=1) >= LEAST_SAMPLES):
         own = seen[s]
         size = np.abs(y[s, own] - signal[s, own]) / np.sqrt(model.shape[s, own])
-        if model.kind == "counts":  # small counts have a long upper tail, which a root evens out
+        if (
+            model.kinds[s] == "counts"
+        ):  # small counts have a long upper tail, which a root evens out
             roots = np.sqrt(np.maximum([y[s, own], signal[s, own]], 0) + 3 / 8)
             size = 2 * np.abs(roots[0] - roots[1]) * model.least[s]
         # Only a run's own samples vouch for its curve, so a short run gets Student's wider limit.

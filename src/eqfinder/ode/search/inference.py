@@ -212,18 +212,9 @@ class Inquiry:
 def score_on(inference: Inference, runs: Sequence[Run]) -> float:
     """The best model's score when it is fitted again with other inputs at the same times."""
     old = inference.problem.grid
-    added = np.bincount(old.run) - [len(run.t) for run in runs]  # the rows of conditions
-    times = np.split(old.t[old.node], np.cumsum(np.bincount(old.run))[:-1])
-    runs = [
-        Run(
-            t,
-            np.zeros((len(t), 0)),
-            np.pad(run.inputs, ((0, more), (0, 0)), constant_values=np.nan),
-        )
-        for run, t, more in zip(runs, times, added, strict=True)
-    ]
     grid = replace(old.again(runs, parts=old.parts), y=old.y)
-    return refine(inference.problem.on(grid), inference.fits[0], steps=8).score
+    fit = replace(inference.fits[0], states=transfer(inference.fits[0].states, old, grid))
+    return refine(inference.problem.on(grid), fit, steps=8).score
 
 
 def _screen(grid: Grid, spec: Specification) -> Array:

@@ -1,5 +1,6 @@
 """When no equation follows the data, look in the data for the likely reason."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -45,8 +46,12 @@ def likely_cause(problem: Problem, fit: Fit, names: list[str]) -> str:
 
 
 def undeclared_limit(problem: Problem, names: list[str]) -> str:
+    return stuck_sensor(names, problem.grid.y, problem.sensors.used)
+
+
+def stuck_sensor(names: Sequence[str], readings: Array, counted: Array) -> str:
     """Words on a sensor that seems to stick at one end of its range, or none."""
-    for name, y, used in zip(names, problem.grid.y, problem.sensors.used, strict=False):
+    for name, y, used in zip(names, readings, counted, strict=False):
         levels, counts = np.unique(y[used], return_counts=True)
         for end, word in ((-1, "ceiling"), (0, "floor")):
             crowded = counts[end] >= max(LEAST_AT_LIMIT * used.sum(), 5, 5 * np.median(counts))

@@ -1,11 +1,12 @@
 """Look for reasons to doubt a fit, and say for each what to do next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.linalg import null_space
 
 from eqfinder.arrays import Array
+from eqfinder.data.inputs import is_single_rows
 from eqfinder.data.records import Record
 from eqfinder.data.spikes import missing_code
 from eqfinder.ode.joint.fit import Fit, residuals
@@ -43,9 +44,23 @@ def about_reading(record: Record) -> Iterator[Doubt]:
         )
 
 
+def about_doses(record: Record, inputs: Iterable[int]) -> Iterator[Doubt]:
+    """Doubts about columns that are used as rates, but look like amounts."""
+    for u in sorted(inputs):
+        if record.input_names[u] not in record.held and is_single_rows(record.input_runs(u)):
+            name = record.input_names[u]
+            yield Doubt(
+                "doses-as-rate",
+                f"{name} is empty or zero but for single rows, and was used as a rate. If those "
+                f"are amounts given at once, write a jump in fit, such as x += {name}. If each "
+                "lasts until the next row, say so with hold=.",
+            )
+
+
 def about_record(record: Record) -> Iterator[Doubt]:
     """The same, and about columns that no search can use."""
     yield from about_reading(record)
+    yield from about_doses(record, range(len(record.input_names)))
     for name, column in zip(record.names, record.y.T, strict=True):
         if np.nanmin(column) == np.nanmax(column):
             yield Doubt(
@@ -139,9 +154,20 @@ def about_convergence(problem: Problem, fit: Fit, *, written: bool = False) -> I
 
 def about_inference(record: Record, inference: Inference) -> Iterator[Doubt]:
     """Doubts about the readings that were left out, and about the choice among models."""
-    grid, probabilities = inference.problem.grid, inference.probabilities
-    in_time = np.argsort(grid.node, kind="stable")
-    for name, y, flags in zip(record.names, grid.y, inference.noise_model.outliers, strict=False):
+    probabilities = inference.probabilities
+    yield from about_outliers(record, inference.noise_model.outliers.T[np.argsort(record.by_run)])
+    if probabilities[0] < SAFE_PROBABILITY:
+        yield Doubt(
+            "close-rivals",
+            f"The data do not settle the terms: the best model has a probability of only "
+            f"{probabilities[0]:.0%}. Compare the alternatives, or add a run from another start.",
+        )
+
+
+def about_outliers(record: Record, outliers: Array) -> Iterator[Doubt]:
+    """Doubts about the readings that were left out, flagged in an array like the record's."""
+    in_time = np.lexsort([record.t, record.run])
+    for name, y, flags in zip(record.names, record.y.T, outliers.T, strict=True):
         code, share = missing_code(y[in_time]), flags.sum() / np.isfinite(y).sum()
         if (flags & (y == code)).any():
             yield Doubt(
@@ -157,12 +183,6 @@ def about_inference(record: Record, inference: Inference) -> Iterator[Doubt]:
                 "So many may be something that the equations miss. Look at them in the plot, and "
                 "state the kind of noise, or keep them with Noise(outliers=False).",
             )
-    if probabilities[0] < SAFE_PROBABILITY:
-        yield Doubt(
-            "close-rivals",
-            f"The data do not settle the terms: the best model has a probability of only "
-            f"{probabilities[0]:.0%}. Compare the alternatives, or add a run from another start.",
-        )
 
 
 def _dependent_states(problem: Problem, fit: Fit, names: Array, laws: Array) -> Iterator[Doubt]:

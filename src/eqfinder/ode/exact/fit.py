@@ -1,6 +1,7 @@
-"""`fit`: from equations as they stand on paper, through the joint fit, to a model."""
+"""`fit`: from equations as they stand on paper, through their exact solution, to a model."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,11 @@ from eqfinder.data.names import identifiers
 from eqfinder.data.noise import Noise, as_noise, error_columns, intervals, state_noise
 from eqfinder.data.records import read_record
 from eqfinder.model.model import Model
-from eqfinder.ode.joint.grid import Run
-from eqfinder.ode.runs import without_input_spikes
-from eqfinder.ode.search.inference import Inference
-from eqfinder.ode.written import statements
-from eqfinder.ode.written.solving import Solved, solve_written
-from eqfinder.ode.written.translate import Task
-from eqfinder.ode.written.verdict import summarise_written
+from eqfinder.ode.exact.estimation import estimate
+from eqfinder.ode.exact.task import Task
 from eqfinder.progress import progress as show_progress
+from eqfinder.system import statements
+from eqfinder.system.lines import plain, split
 
 
 def fit(
@@ -29,6 +27,7 @@ def fit(
     guess: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     vary: str | Sequence[str] | None = None,
+    hold: str | Sequence[str] | None = None,
     noise: Noise | str | None = None,
     progress: bool = True,
 ) -> Model:
@@ -42,7 +41,11 @@ def fit(
         ``x(0) = ...`` gives a start; without one it is estimated. ``name = ...`` says what the
         column of that name measures, or else is an abbreviation. A column with a state's name
         measures that state, another column in the text is an input, and any other name is a
-        constant to estimate. The text is never run as code.
+        constant to estimate. ``x += dose`` is a jump in each row that gives a dose, and
+        ``x(12) *= 0.1`` one at a set time. A right side may hold a condition such as
+        ``a if t < tb else b``, an earlier input ``u(t - d)``, and in a reading ``total(...)``, the
+        integral since the column's previous reading. ``x'(0) = 0`` starts a state at rest. The
+        text is never run as code.
     x, t, run
         As for :func:`discover`. The columns of a bare array are the readings that the text
         defines, and then the states, in their order.
@@ -52,6 +55,8 @@ def fit(
         Either end may be None.
     vary : list of str, optional
         Constants that differ from run to run around a common value.
+    hold : list of str, optional
+        As for :func:`discover`.
     noise : Noise or str, optional
         What you know about the sensors, or just the kind of their noise.
     progress : bool
@@ -60,12 +65,14 @@ def fit(
     Returns
     -------
     Model
-        Its states are an exact solution of the equations.
+        Its states are an exact solution of the equations, unless they are chaotic and the record
+        is too long for any one solution to follow.
 
     Raises
     ------
     ValueError
-        For bad input, with the line of the text; and past 20,000 characters or 100 constants.
+        For bad input, with the line of the text; and past 20,000 characters, 100 constants or
+        10,000 jumps.
 
     Examples
     --------
@@ -76,55 +83,44 @@ def fit(
     >>> round(model.constants["k"].value, 1)
     0.7
     """
-    lines, stated = statements.split(equations), as_noise(noise)
-    only = {name: name for name in statements.wanted_columns(lines)}
-    record = read_record(x, t, run=run, extra=error_columns(stated), only=only)
-    read = statements.interpret(lines, record.names, record.time_column)
-    record = record.with_inputs(read.inputs)
+    lines, stated = split(equations), as_noise(noise)
+    only, bare = (
+        {name: name for name in statements.wanted_columns(lines)},
+        statements.measurable(lines),
+    )
+    record = read_record(x, t, run=run, extra=error_columns(stated), only=only, bare=bare)
+    system, velocities, opened = statements.interpret(lines, record.names, record.time_column)
+    record = record.with_inputs(system.inputs, system.event_columns)
+    record = record.holding(hold, system.event_columns)
     for name, column in zip(record.names, record.y.T, strict=True):
         if not np.isfinite(column).any():
             raise ValueError(f"the column {name!r} is empty; drop it, and its state is hidden")
-    task = Task(
-        equations=read,
-        record=record,
-        noise=state_noise(stated, record),
-        guess=dict(_guesses(guess, read.constants)),
-        bounds={
-            _known(k, "bounds", [*read.constants, *read.states]): v
-            for k, v in intervals(bounds, "bounds").items()
-        },
-        vary=list(
-            dict.fromkeys(
-                _known(k, "vary", read.constants)
-                for k in ([vary] if isinstance(vary, str) else vary or [])
-            )
-        ),
-    )
-    if task.vary and not record.run.any():
+    if not (vary is None or isinstance(vary, str) or np.iterable(vary)):
+        raise ValueError(f"vary is {vary!r}; list the constants that differ, as in vary=['k']")
+    varied = [] if vary is None else [vary] if isinstance(vary, str) else vary
+    varied = list(dict.fromkeys(_known(name, "vary", system.constants) for name in varied))
+    if varied and not record.run.any():
         raise ValueError("vary needs several runs; name their column in run=, or pass a list")
-    for name, value in task.guess.items():
-        low, high = task.bounds.get(name, (value, value))
+    guessed, names = dict(_guesses(guess, system.constants)), [*system.constants, *system.states]
+    bounded = {_known(k, "bounds", names): v for k, v in intervals(bounds, "bounds").items()}
+    for name, value in guessed.items():
+        low, high = bounded.get(name, (value, value))
         if not low <= value <= high:
             raise ValueError(f"the guess of {name} lies outside its bounds; correct one of them")
     with show_progress(progress) as step, np.errstate(all="ignore"), threadpool_limits(1):
-        results: list[Solved] = []
-
-        def method(runs: list[Run]) -> Inference:
-            results.append(solve_written(task, runs, step))
-            return results[-1].inference
-
-        _, notes = without_input_spikes(record, task.noise, method)
-        return summarise_written(task, results[-1], notes)
+        system, known = replace(system, held=record.held), state_noise(stated, record)
+        task = Task(system, velocities, opened, record, known, guessed, bounded, varied, step)
+        return estimate(task, check_holding=hold is None)
 
 
-def _known(name: Any, option: str, names: list[str]) -> str:
-    spelt = identifiers([str(name).replace("'", "_dot")])[0]
+def _known(name: Any, option: str, names: Sequence[str]) -> str:
+    spelt = identifiers([plain(str(name)).replace("'", "_dot")])[0]
     if spelt not in names:
         raise ValueError(f"{option} names {name!r}; choose from {', '.join(names) or 'nothing'}")
     return spelt
 
 
-def _guesses(given: Any, constants: list[str]) -> Iterator[tuple[str, float]]:
+def _guesses(given: Any, constants: Sequence[str]) -> Iterator[tuple[str, float]]:
     if given is not None and not isinstance(given, Mapping):
         raise ValueError(f"guess must be a dict such as {{'k': 0.5}}, but is {given!r}")
     for name, value in (given or {}).items():

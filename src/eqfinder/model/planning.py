@@ -1,0 +1,114 @@
+"""The inputs and jumps that a user gives for a simulation or a forecast, as a protocol."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eqfinder.arrays import Array
+from eqfinder.data.inputs import Signal, interpolate, tabulate_function
+from eqfinder.data.names import identifiers
+from eqfinder.model.fitted import Fitted
+from eqfinder.system.protocol import Protocol, make_protocol
+from eqfinder.system.system import System
+
+Given = float | Array | Callable[[float], Any]
+
+
+def as_functions(system: System, inputs: Any, t: Array | None = None) -> list[Any]:
+    """One function of time for each input. One that no rate feels may be left out."""
+    functions: list[Any] = []
+    given = _given(system, inputs, t, system.inputs_in(*system.rates))
+    for name, value in zip(system.inputs, given, strict=True):
+        if isinstance(value, np.ndarray) and t is not None:
+            functions.append(interpolate(t, value, held=name in system.held))
+        else:
+            functions.append(value if callable(value) else lambda _, value=value: value)
+    return functions
+
+
+def planned(system: System, inputs: Any, t: Array) -> Protocol:
+    """The protocol of a simulation over the times `t`."""
+    needed = system.inputs_in(*system.rates, *(jump.value for jump in system.jumps))
+    given = _given(system, inputs, t, needed)
+    return make_protocol(system, t[0], t, _columns(system, given, t), _tabulated(given, t))
+
+
+def continued(model: Fitted, run: int, inputs: Any, t: Array, needed: Collection[int]) -> Protocol:
+    """A run's own protocol, and after its end the one that is given at the times `t`.
+
+    The rows of `t` follow the run's own. A column of jumps that is left out has no more of them.
+    """
+    system, own = model._system, model._experiment.protocols[run]
+    times = model._trace.t[model._trace.rows[run]]
+    end = times.max()
+    if t.max() <= end:
+        return replace(
+            own, columns=np.r_[own.columns, np.full((len(t), len(system.inputs)), np.nan)]
+        )
+    given = _given(system, inputs, t, needed)
+    columns = _columns(system, given, t)
+    columns[t < end] = np.nan
+    columns[t == end] += np.where(np.isfinite(own.columns[times == end]).any(axis=0), np.nan, 0)
+    later = _tabulated(given, np.r_[end, t[t > end]])
+    for u, (name, value) in enumerate(zip(system.inputs, given, strict=True)):
+        stepped = name in system.held and isinstance(value, np.ndarray)
+        if u not in later and not stepped and np.isfinite(columns[:, u]).any():
+            later[u] = interpolate(t, columns[:, u])
+    signals = {u: own.signals[u].then(signal, end) for u, signal in later.items()}
+    whole = make_protocol(system, own.begin, np.r_[times, t], np.r_[own.columns, columns], signals)
+    return replace(whole, step=own.step)
+
+
+def _given(system: System, inputs: Any, t: Array | None, needed: Collection[int]) -> list[Given]:
+    """For each input a number, a function, or its values at `t`; NaN if it is left out."""
+    names, given = system.inputs, {}
+    if hasattr(inputs, "items") and not hasattr(inputs, "to_frame"):
+        labels = [label for label, _ in inputs.items()]
+        given = dict(zip(identifiers(labels), (v for _, v in inputs.items()), strict=True))
+        if hasattr(inputs, "columns"):  # a whole table may hold more
+            given = {name: given[name] for name in names if name in given}
+    elif inputs is not None:
+        given = {names[0] if len(names) == 1 else "": inputs}
+    if not {names[u] for u in needed} <= set(given) <= set(names):
+        raise ValueError(
+            f"the model's inputs are {list(names)}; pass inputs as a dict with exactly these names"
+        )
+    return [
+        _checked(name, given[name], t, u in system.event_columns) if name in given else np.nan
+        for u, name in enumerate(names)
+    ]
+
+
+def _checked(name: str, value: Any, t: Array | None, may_be_empty: bool) -> Given:
+    if callable(value):
+        return value  # type: ignore[no-any-return]
+    samples = np.asarray(value, dtype=float)
+    by_row = t is not None and samples.shape == t.shape
+    usable = not np.isinf(samples).any() and (may_be_empty or not np.isnan(samples).all())
+    if not (usable and (by_row or samples.size == 1)):
+        raise ValueError(
+            f"the input {name!r} has the shape {samples.shape} or is not finite; give a number, "
+            "a function of time" + ("" if t is None else f", or {len(t)} values, one for each time")
+        )
+    return samples if by_row else float(samples.item())
+
+
+def _columns(system: System, given: list[Given], t: Array) -> Array:
+    for jump in (jump for jump in system.jumps if not jump.time):
+        values = [given[u] for u in system.inputs_in(jump.value)]
+        if all(isinstance(v, float) and np.nan_to_num(v) for v in values) and len(t) > 1:
+            raise ValueError(
+                f"one number would make {system.states[jump.state]} jump at every time; give "
+                f"{len(t)} values, with NaN where nothing happens"
+            )
+    columns = np.empty((len(t), len(given)))
+    for u, value in enumerate(given):
+        columns[:, u] = np.ravel([value(time) for time in t.tolist()]) if callable(value) else value
+    return columns
+
+
+def _tabulated(given: list[Given], t: Array) -> dict[int, Signal]:
+    """The inputs that are functions. Like any other, they are flat before the first time."""
+    return {u: tabulate_function(value, t) for u, value in enumerate(given) if callable(value)}

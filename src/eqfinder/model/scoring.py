@@ -1,0 +1,82 @@
+"""How well a model's solution follows measurements that it was not fitted on."""
+
+import numpy as np
+
+from eqfinder.arrays import Array
+from eqfinder.data.records import Record
+from eqfinder.model.fitted import Fitted
+from eqfinder.system.experiment import Experiment, Rows, reading_rows
+from eqfinder.system.solver import FINE, Scale
+
+LOST = 1e3  # spreads: the miss of a solution that has blown up, and the weight of a written start
+GROWTH = 4  # of the rows, from one fit of the starts to the next
+FIRST_ROWS = 8
+MOST_TRIALS, TOLERANCE = 15, 1e-5  # of each such fit
+
+
+def r_squared(model: Fitted, record: Record) -> float:
+    """The share of each column's variance that solutions explain, averaged over the columns."""
+    columns = [list(model._system.readings).index(name) for name in record.names]
+    y = np.full((len(record.t), len(model._sensors)), np.nan)
+    y[:, columns] = record.y
+    spread = np.ones(len(model._sensors))
+    spread[columns] = np.nanstd(record.y, axis=0)
+    if not (spread > 0).all():
+        raise ValueError("a column of x never changes, so R² has no meaning; leave it out")
+    runs = [record.run == run for run in range(record.run.max() + 1)]
+    times, inputs = ([values[rows] for rows in runs] for values in (record.t, record.inputs))
+    experiment = Experiment.of(model._system, times, inputs)
+    squares = sum(
+        _least_squares(model, experiment, run, record.t[rows], y[rows], spread)
+        for run, rows in enumerate(runs)
+    )
+    return float(1 - np.mean(np.asarray(squares)[columns] / np.isfinite(record.y).sum(axis=0)))
+
+
+def _least_squares(
+    model: Fitted, experiment: Experiment, run: int, t: Array, y: Array, spread: Array
+) -> Array:
+    """Each column's sum of squared misses, in spreads, from the starts that make them least."""
+    from scipy.optimize import least_squares
+
+    order, seen, begin = (
+        np.argsort(t, kind="stable"),
+        np.isfinite(y),
+        experiment.protocols[run].begin,
+    )
+    parameters, start = model._parameters(), model._path.states[0].copy()
+    for j, column, own in zip(model._system.measured, y[order].T, seen[order].T, strict=True):
+        if j is not None and own.any():
+            start[j] = column[own][0]
+    scale = Scale.of(np.vstack([*model._scale, start]))
+    units = np.r_[np.abs(parameters) + (parameters == 0), scale.size[experiment.free]]
+    firmness = LOST / scale.size[[one.state for one in experiment.conditions]]
+
+    def misses(free: Array, rows: Rows, slopes: bool = False) -> Array:
+        values = np.r_[parameters, free]
+        found = experiment.predict(run, values, rows, scale, FINE, units if slopes else None)
+        signal, own = found.readings + model._offsets, seen[rows.rows]
+        if slopes:
+            own = own & (signal == signal.clip(*model._limits))
+            by_reading = (found.slopes * (own / spread)[..., None]).reshape(own.size, -1)
+            stacked = np.r_[by_reading, found.gap_slopes * firmness[:, None]]
+            return np.nan_to_num(stacked[:, len(parameters) :])
+        by_reading = np.where(own, (signal.clip(*model._limits) - y[rows.rows]) / spread, 0)
+        return np.nan_to_num(np.r_[by_reading.ravel(), found.gaps * firmness], nan=LOST)
+
+    # A start fitted on the early rows keeps an oscillation in phase over the later ones.
+    free, read_at = start[experiment.free], [t[own] for own in seen.T]
+    for count in (len(t) // GROWTH**2, len(t) // GROWTH, len(t)):
+        early = order[: max(count, FIRST_ROWS)]
+        rows = reading_rows(t[early], early, read_at, begin)
+        if len(free):
+            free = least_squares(
+                misses,
+                free,
+                lambda free, rows: misses(free, rows, slopes=True),
+                args=(rows,),
+                x_scale=units[len(parameters) :],
+                ftol=TOLERANCE,
+                max_nfev=MOST_TRIALS,
+            ).x
+    return (misses(free, rows)[: y.size].reshape(y.shape) ** 2).sum(axis=0)

@@ -1,0 +1,1 @@
+"""`fit`: many ways to propose constants, and the likelihood of the exact solution to judge them."""

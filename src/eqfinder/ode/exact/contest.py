@@ -1,0 +1,203 @@
+"""Many proposers and one judge: descend from ever more starts until the best optimum is clear."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import cycle
+
+import numpy as np
+
+from eqfinder.arrays import Array
+from eqfinder.ode.exact import slack
+from eqfinder.ode.exact.objective import Objective, Point
+from eqfinder.ode.exact.starts import Starts
+from eqfinder.ode.verdict.judge import is_noise
+from eqfinder.system.stops import find_stops, longest_step
+
+# The search sees only so much of a large record. The best optima are then polished on all of it.
+PILOT_RUNS, PILOT_ROWS, PILOT_STOPS, PILOT_STEPS = 16, 400, 50, 2000
+DRAWS = 8  # of which a proposer offers the one that fits best as it is
+SAME = 0.1  # nats within which two descents have found one optimum
+AGREEMENT = 3  # descents that must find the best; twice as many if it leaves more than noise
+DESCENTS = 6  # for each unknown beyond the first few, before any agreement counts
+EASY_UNKNOWNS = 4
+MOST_DESCENTS = 4  # times the square of the number of unknowns, plus two
+BEHIND = 5.0  # nats behind the best, short of which a slow descent is given up
+# The solver's work, of which a second holds about seven million: enough for a fit that looks
+# right, and for any.
+AMPLE_WORK, MOST_WORK = 3e7, 5e8
+GROWTH = 2.0  # of the record, from one stage of a growing fit to the next
+FIRST_STAGE = 3.0  # times the time in which the readings change by their spread
+
+
+class Contest:
+    """The optima found so far, best first."""
+
+    def __init__(self, objective: Objective, starts: Starts) -> None:
+        self._whole, self._starts, self._task = objective, starts, objective.task
+        self._horizon = _pilot_horizon(objective, starts)
+        self.objective = _pilot(objective, self._horizon)
+        self.optima: list[Point] = []
+        self.guessed: Point | None = None  # what the user's own guess led to
+        self.chaotic: slack.Proposal | None = None  # a fit that no one solution can follow
+        self._descents = 0
+
+    def run(self) -> None:
+        starts = self._starts
+        balanced, wide = partial(starts.balanced, 1), partial(starts.balanced, 2)
+        opening = [self._from_guess, self._with_slack, self._scan_times]
+        if len(set(self._task.system.measured) - {None}) == len(self._task.system.states):
+            opening.reverse()  # with every state in view, the joint fit is quick and sure
+        schedule: list[Callable[[], object]] = [
+            partial(self._best_of, balanced),
+            partial(self._best_of, balanced),
+            partial(self._grown, balanced),
+            partial(self._best_of, starts.within_bounds),
+            self._near_best,
+            partial(self._best_of, starts.signed),
+            partial(self._best_of, wide),
+            self._near_best,
+        ]
+        for propose in opening:
+            if self.chaotic is None:
+                propose()
+        for propose in cycle(schedule):
+            if self.chaotic is not None or self._is_settled():
+                break
+            propose()
+        if self.optima and self.chaotic is None:
+            self._scan_times()
+            for values in starts.swapped(self.optima[0].values):
+                if self._whole.work[0] < MOST_WORK and len(self._starts.signs) <= PILOT_RUNS:
+                    self._enter(values)
+
+    def _is_settled(self) -> bool:
+        unknowns, work = len(self._starts.signs), self._whole.work[0]
+        if self._descents >= MOST_DESCENTS * (unknowns + 2) ** 2 or work > MOST_WORK:
+            return True
+        if not self.optima:
+            return False
+        found = sum(point.cost < self.optima[0].cost + SAME for point in self.optima)
+        if self._leaves_noise():
+            hidden = None in self._task.system.measured or len(self._task.record.names) < len(
+                self._task.system.states
+            )
+            if not hidden and (found >= AGREEMENT or work > AMPLE_WORK):
+                return True
+            return found >= AGREEMENT and self._descents >= DESCENTS * (unknowns - EASY_UNKNOWNS)
+        return found >= 2 * AGREEMENT and self._descents >= DESCENTS * unknowns
+
+    def _leaves_noise(self) -> bool:
+        if not self.optima:
+            return False
+        best, record = self.optima[0], self._task.record
+        residuals = np.full(record.y.shape, np.nan)
+        for s, column, signal in zip(
+            self.objective.sensors, best.columns, best.signals, strict=True
+        ):
+            residuals[self.objective.kept[:, s], s] = np.where(
+                column.side, np.nan, column.y - signal
+            )
+        return is_noise(residuals, self._task.trace)
+
+    def _enter(self, values: Array, near: Point | None = None) -> Point:
+        """Descend from some values, first with their signs kept."""
+        objective, self._descents = self.objective, self._descents + 1
+        limit = self.optima[0].cost + BEHIND if self.optima else np.inf
+        values = values.clip(objective.space.low, objective.space.high)
+        point = objective.descend(objective.evaluate(values, near, slopes=False), limit)
+        if np.isfinite(point.cost):
+            if (freed := objective.with_free_signs(point)) is not objective:
+                point = freed.descend(point, limit)
+            self.optima = sorted([*self.optima, point], key=lambda point: point.cost)
+        return point
+
+    def _best_of(self, draw: Callable[[], Array]) -> None:
+        space = self.objective.space
+        tables = [draw().clip(space.low, space.high) for _ in range(DRAWS)]
+        points = [self.objective.evaluate(values, slopes=False) for values in tables]
+        self._enter(min(points, key=lambda point: point.cost).values)
+
+    def _from_guess(self) -> None:
+        point = self._enter(self._starts.nominal)
+        self.guessed = point if self._task.guess and np.isfinite(point.cost) else None
+
+    def _near_best(self) -> None:
+        best = self.optima[0].values if self.optima else self._starts.nominal
+        self._enter(self._starts.near(best))
+
+    def _grown(self, draw: Callable[[], Array]) -> None:
+        """Fit the beginning of the record, and then ever more of it, so that cycles stay in phase."""
+        point = self.objective.evaluate(draw(), slopes=False)
+        least = np.sort(self._task.elapsed)[: 2 * len(self._starts.signs) + 2].max()
+        horizon = max(FIRST_STAGE / self._starts.pace, least)
+        while horizon < self._horizon:
+            point, horizon = _pilot(self._whole, horizon).descend(point), GROWTH * horizon
+        self._enter(point.values)
+
+    def _with_slack(self) -> None:
+        """The joint fit, whose states need not solve the equations until they have found the data."""
+        if self._leaves_noise() or not slack.can_take(self._task.system):
+            return
+        for rough in (False, True):  # a smoother takes few samples in each cycle for noise
+            with suppress(ValueError, np.linalg.LinAlgError):
+                proposal = slack.propose(self._task, self._starts, rough=rough)
+                if proposal.follows and slack.is_chaotic(self._task, proposal):
+                    self.chaotic = proposal
+                    return
+                self._enter(proposal.values)
+                if proposal.follows and not self._leaves_noise():
+                    self._grown(lambda proposal=proposal: proposal.values)  # type: ignore[misc]
+            if self._leaves_noise():
+                return
+
+    def _scan_times(self) -> None:
+        """The cost has corners and many dips in an unknown time, so try it all along the record."""
+        for c, options in self._starts.times.items():
+            if self.optima:
+                held = replace(self.objective, space=self.objective.space.holding([c]))
+                best, trials = self.optima[0], []
+                for value in options:
+                    values = np.where(np.arange(len(self._starts.signs)) == c, value, best.values)
+                    trials.append(held.descend(replace(best, values=values), steps=1))
+                for point in sorted(trials, key=lambda point: point.cost)[:AGREEMENT]:
+                    self._enter(held.descend(point).values)
+
+
+def distinct(points: Iterable[Point], objective: Objective) -> list[Point]:
+    """The first of each group of optima that lie within one another's errors."""
+    kept: list[Point] = []
+    for point in points:
+        reach = np.linalg.norm(objective.roots(point), axis=1)
+        if not any((np.abs(point.values - other.values) <= reach).all() for other in kept):
+            kept.append(point)
+    return kept
+
+
+def _pilot_horizon(objective: Objective, starts: Starts) -> float:
+    """How much of each run the search can afford to solve."""
+    task = objective.task
+    system, protocol, span = task.system, task.experiment.protocols[0], task.elapsed.max()
+    stops = find_stops(
+        system, protocol, starts.nominal[0, : objective.common], protocol.begin + span
+    )
+    affordable = min(
+        stops[:PILOT_STOPS][-1].time - protocol.begin,
+        PILOT_STEPS * longest_step(system, protocol, span),
+        PILOT_ROWS / starts.pace,
+    )
+    read = np.sort(task.elapsed[objective.kept.any(axis=1)])
+    return float(max(affordable, read[:PILOT_STOPS][-1]))
+
+
+def _pilot(objective: Objective, horizon: float) -> Objective:
+    """The objective on the early part of some runs, thinned to a few hundred rows."""
+    task, kept = objective.task, np.zeros(objective.kept.shape, bool)
+    runs = np.linspace(0, len(task.trace.rows) - 1, PILOT_RUNS).astype(int)
+    wanted = np.isin(task.record.run, runs) & (task.elapsed <= horizon * (1 + 1e-9))
+    order = np.lexsort([task.record.t, task.record.run])
+    for s, own in enumerate(objective.kept.T):
+        rows = order[(own & wanted)[order]]
+        kept[rows[:: len(rows) // PILOT_ROWS + 1], s] = True
+    return replace(objective, kept=kept) if kept.any() else objective

@@ -1,0 +1,189 @@
+"""The whole of `fit`: find the best optimum, settle its noise, and trace its intervals."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from eqfinder.data.records import Record
+from eqfinder.data.spikes import spikes
+from eqfinder.model.fitted import ends
+from eqfinder.model.model import Model
+from eqfinder.ode.exact import doubts, slack
+from eqfinder.ode.exact.contest import SAME, Contest, distinct
+from eqfinder.ode.exact.objective import POLISH, Objective, Point
+from eqfinder.ode.exact.polish import marginal_cost, polish, revised, with_variances, with_varying
+from eqfinder.ode.exact.profiles import profiles
+from eqfinder.ode.exact.starts import Starts
+from eqfinder.ode.exact.summary import Answer, as_model, quantile, widening
+from eqfinder.ode.exact.task import Task
+from eqfinder.ode.runs import without_input_spikes
+from eqfinder.system.likelihood import make_columns
+from eqfinder.system.solver import Scale
+
+FINALISTS = 3  # optima that are polished
+CLOSE = (
+    30.0  # nats within which an optimum may yet win, once all readings count and runs may differ
+)
+AS_GOOD = 2.0  # nats within which two optima fit alike
+
+
+class Optimum(NamedTuple):
+    objective: Objective
+    point: Point
+
+    @property
+    def cost(self) -> float:
+        return marginal_cost(*self)
+
+
+def estimate(task: Task, *, check_holding: bool) -> Model:
+    if task.open:
+        return _with_further_terms(task)
+
+    def method(record: Record) -> list[Optimum] | Model:
+        return _optima(replace(task, record=record))
+
+    def cost(found: list[Optimum] | Model, record: Record) -> float:
+        return 0.0 if isinstance(found, Model) else refitted(found[0], record).cost
+
+    inputs = task.system.inputs_in(*task.system.rates) if task.noise.outliers else set()
+    _, found, notes = without_input_spikes(task.record, inputs, method, cost)
+    if isinstance(found, Model):
+        return found
+    answer = _answer(found)
+    model = as_model(answer)
+    warnings = [*doubts.about_answer(answer, model), *notes]
+    if check_holding:
+        warnings += doubts.about_holding(answer, lambda record: refitted(found[0], record))
+    return replace(model, warnings=tuple(warnings))
+
+
+def refitted(optimum: Optimum, record: Record) -> Point:
+    """An optimum again, with other inputs."""
+    task = optimum.objective.task
+    task = replace(task, record=record, system=replace(task.system, held=record.held))
+    return replace(optimum.objective, task=task).descend(optimum.point)
+
+
+def _objective(task: Task, starts: Starts) -> Objective:
+    """At first the noise is additive unless it is stated, and only wild readings are left out."""
+    record, kinds = task.record, [kind or "additive" for kind in task.noise.kinds]
+    columns = make_columns(record.y, task.noise.limits.T, kinds, task.trace.std)
+    # Until its shape is known, mixed noise is half of each kind.
+    levels = [column.take(np.isfinite(column.y)).level for column in columns]
+    columns = [
+        replace(c, shape=v * (c.kind == "mixed")) for c, v in zip(columns, levels, strict=True)
+    ]
+    kept, order = np.isfinite(record.y), np.lexsort([record.t, record.run])
+    for s, column in enumerate(columns if task.noise.outliers else ()):
+        kept[order, s] &= ~spikes(column.y[order]) | (column.side[order] != 0)
+    return Objective(task, columns, kept, starts.space, Scale.of(starts.sizes.states[None]))
+
+
+def _optima(task: Task) -> list[Optimum] | Model:
+    """The distinct optima, the chosen one first; or the joint fit, if no solution can follow."""
+    starts = Starts(task)
+    objective = _objective(task, starts)
+    contest = Contest(objective, starts)
+    contest.run()
+    if contest.chaotic:
+        sizes = Scale.of(contest.chaotic.states.T).size
+        return slack.joint_model(task, starts, contest.chaotic.values, sizes)
+    leading = [p for p in contest.optima if p.cost < contest.optima[0].cost + CLOSE]
+    finalists = distinct(
+        sorted(leading, key=lambda p: _rank(p, leading[0].cost, starts)), objective
+    )
+    if contest.guessed:
+        finalists = distinct([*finalists[:FINALISTS], contest.guessed], objective)
+    found: list[Optimum] = []
+    for point in finalists[: FINALISTS + bool(contest.guessed)]:
+        is_whole = (contest.objective.kept == objective.kept).all() and not task.vary
+        behind = point.cost - leading[0].cost
+        if not found or behind < (AS_GOOD if is_whole else CLOSE) or point is contest.guessed:
+            found += filter(lambda one: np.isfinite(one.cost), [_polished(objective, point)])
+    if not found:
+        raise ValueError(
+            "no solution of the equations could be fitted; check their signs and starts, and give "
+            "rough values in guess="
+        )
+    least = min(one.cost for one in found)
+    found.sort(key=lambda one: _rank(replace(one.point, cost=one.cost), least, starts))
+    best = Optimum(*revised(*found[0]))
+    if best.objective is not found[0].objective:
+        found = [best, *(Optimum(best.objective, best.objective.descend(p)) for _, p in found[1:])]
+        least = min(one.cost for one in found)
+        found.sort(key=lambda one: _rank(replace(one.point, cost=one.cost), least, starts))
+    return found
+
+
+def _rank(point: Point, least: float, starts: Starts) -> tuple[float, ...]:
+    """Of optima that fit alike, the one with the expected signs comes first; then the likeliest sizes."""
+    count = len(starts.sizes.constants)
+    values, behind = point.values[0, :count], point.cost - least
+    sized = np.delete(np.arange(count), list(starts.times))
+    turned = np.count_nonzero(values[sized] * starts.signs[sized] < 0)
+    distance = np.sum(np.log(np.abs(values / starts.sizes.constants)[sized]) ** 2)
+    return behind >= AS_GOOD, turned * (behind < AS_GOOD), behind // SAME, distance.round(2)
+
+
+def _polished(objective: Objective, point: Point) -> Optimum:
+    objective = replace(objective, scale=point.scale)
+    if objective.task.vary:
+        objective, point = with_varying(objective, point)
+    objective = replace(objective, effort=POLISH)
+    return Optimum(objective, polish(objective, point))
+
+
+def _answer(optima: list[Optimum], *, traced: bool = True) -> Answer:
+    """The first optimum with its errors. A profile may come upon a better one, which is followed."""
+    (objective, point), others = optima[0], optima[1:]
+    for _ in range(FINALISTS):
+        fixed, best = with_variances(objective, point)
+        level, wider = quantile(fixed, best), widening(fixed, best)
+        rough = replace(fixed, effort=POLISH._replace(tolerance=SAME / 20, give=fixed.effort.give))
+        found = profiles(rough, best, level * wider) if traced else {}
+        passed = [end.best for profile in found.values() for end in profile]
+        lowest = min(passed, key=lambda point: point.cost, default=best)
+        if not lowest.cost < best.cost - SAME:
+            break
+        point = polish(objective, lowest)
+    gap = Optimum(objective, point).cost + AS_GOOD
+    return Answer(fixed, best, level, wider, found, [one.point for one in others if one.cost < gap])
+
+
+def _with_further_terms(task: Task) -> Model:
+    """Search as `discover` does, and then fit the exact solution of each model found."""
+    if not slack.can_take(task.system):
+        raise ValueError(
+            "+ ... cannot search beside jumps, delays or totals; write the terms out, and rank the "
+            "models with compare"
+        )
+    starts = Starts(task)
+    proposal = slack.propose(task, starts)
+    found = slack.joint_model(task, starts, proposal.values, starts.sizes.states)
+    best, *rivals = (_made_exact(task, m, m is found) for m in (found, *found.alternatives))
+    return replace(best, alternatives=tuple(rivals))
+
+
+def _made_exact(task: Task, found: Model, is_best: bool) -> Model:
+    names = [found._system.variables[p] for p in found._system.parameters]
+    bounds = {name: ends(found._bounds[name]) for name in found._inline} | dict(task.bounds)
+    guess = dict(zip(names, found._parameters().tolist(), strict=True))
+    task = replace(task, system=found._system, open=(), guess=guess, bounds=bounds)
+    starts, first = Starts(task), found._path.states[list(found._path.first)]
+    values = starts.nominal.copy()
+    values[:, len(names) :] = first[np.unique(found._path.runs, return_index=True)[1]][
+        :, task.experiment.free
+    ]
+    found = replace(found, alternatives=())
+    if slack.is_chaotic(task, slack.Proposal(values, found._path.states.T, True)):
+        return found
+    objective = _objective(task, starts)
+    optimum = _polished(objective, objective.descend(objective.evaluate(values, slopes=False)))
+    if not np.isfinite(optimum.cost):
+        return found
+    answer = _answer([Optimum(*revised(*optimum))], traced=is_best)
+    model = as_model(answer, found)
+    rivalry = [doubt for doubt in found.warnings if doubt.code == "close-rivals"]
+    return replace(model, warnings=(*doubts.about_answer(answer, model, is_best), *rivalry))

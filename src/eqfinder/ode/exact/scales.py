@@ -1,0 +1,151 @@
+"""First guesses by dimensional analysis: terms that are added are of one size.
+
+In logarithms that is a linear system for the sizes of the constants and the hidden states.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from eqfinder.arrays import Array, rms
+from eqfinder.ode.exact.task import Task
+from eqfinder.ode.joint.grid import Run, make_grid
+from eqfinder.ode.joint.smoothing import LEAST_TIMES, smooth
+from eqfinder.system.protocol import Moments
+from eqfinder.terms.expressions import COMPARISONS, ZERO, Tree, summands, variables_in
+
+CERTAIN = 30.0  # weight of a measured size or a guess, against 1 for a balance of terms
+PREFERENCE = 0.01  # for a size of 1, where nothing else decides
+SCATTER = 1.2  # of the logarithm of a term about its equation's balance
+EXPONENT = 1.5  # a typical unknown power
+LARGEST = 300  # logarithm of a size
+
+
+class Sizes(NamedTuple):
+    states: Array
+    constants: Array
+
+
+class Balance:
+    """The sizes that make equations balance, given those of the columns and their pace."""
+
+    def __init__(self, task: Task, guess: Mapping[str, float]) -> None:
+        system, record = task.system, task.record
+        self._task, self._system, self._guess = task, system, guess
+        self._rows: list[Array] = []
+        self._unit = np.eye(
+            len(system.variables) + 1
+        )  # the last entry is the part that is a number
+        rates, self.pace = _rates(task)
+        certain = [
+            self._unit[system.variables.index(name)] - self._number(value)
+            for name, value in guess.items()
+            if value
+        ]
+        for tree, column in zip(system.readings.values(), record.y.T, strict=True):
+            if (size := self._size(tree)) is not None and np.nan_to_num(column).any():
+                certain.append(size - self._number(rms(column[np.isfinite(column)])))
+        for j, tree in enumerate(system.rates):
+            own = rates.get(system.states[j])
+            rate = self._number(own) if own else self._unit[j] + self._number(self.pace)
+            for _, term in summands(tree):
+                self._equal(self._size(term), rate)
+        for start in (start for start in system.starts if not start.of_rate):
+            self._equal(self._size(start.value), self._unit[start.state], 0.5)
+        for jump in system.jumps:
+            like = self._number(0.5) if jump.operator == "*" else self._unit[jump.state]
+            self._equal(self._size(jump.value), like)
+        self._uncertain = len(self._rows)
+        rows = [*self._rows, *(CERTAIN * row for row in certain)]
+        self._matrix = np.reshape(rows, (-1, len(self._unit)))
+
+    def draw(self, rng: np.random.Generator | None = None) -> Sizes:
+        """The sizes that balance best, or with `rng` some that balance roughly."""
+        count = len(self._unit) - 1
+        matrix = np.r_[self._matrix[:, :-1], PREFERENCE * np.eye(count)]
+        target = np.r_[-self._matrix[:, -1], np.zeros(count)]
+        if rng is not None:
+            target[: self._uncertain] += SCATTER * rng.normal(size=self._uncertain)
+            target[-count:] += SCATTER * PREFERENCE * rng.normal(size=count)
+        sizes = np.exp(np.linalg.lstsq(matrix, target)[0].clip(-LARGEST, LARGEST))
+        return Sizes(sizes[: len(self._system.states)], sizes[self._system.parameters])
+
+    def _number(self, value: float) -> Array:
+        return self._unit[-1] * np.log(abs(value))
+
+    def _equal(self, a: Array | None, b: Array | None, weight: float = 1.0) -> None:
+        if a is not None and b is not None and (a - b)[:-1].any():
+            self._rows.append(weight * (a - b))
+
+    def _size(self, tree: Tree) -> Array | None:
+        """The logarithm of a tree's size as a linear form; None for zero."""
+        kind, one, system = tree[0], self._number(1), self._system
+        if tree == ZERO:
+            return None
+        if variables_in(tree) <= set(range(len(system.states), system.clock)):
+            return self._measured(tree)
+        if kind == "variable":
+            return self._variable(tree[1])
+        a, b = (self._size(branch) for branch in (*tree[1 + (kind == "if") :], ZERO)[:2])
+        if kind in ("+", "-", "min", "max", "if", *COMPARISONS):
+            self._equal(a, b)
+            either = b if a is None else a if b is None else (a + b) / 2
+            return one if kind in COMPARISONS else either
+        if a is None or (kind in ("*", "/") and b is None):
+            return None if kind in ("*", "/", "**", "negative") else one
+        if b is not None and kind in ("*", "/"):
+            return a + b if kind == "*" else a - b
+        if kind == "**":
+            self._equal(b, self._number(EXPONENT), 2)
+            name = system.variables[tree[2][1]] if tree[2][0] == "variable" else ""
+            return a * (tree[2][1] if tree[2][0] == "number" else self._guess.get(name) or EXPONENT)
+        if kind in ("negative", "abs", "sqrt"):
+            return a / 2 if kind == "sqrt" else a
+        if kind in ("log", "log10"):  # a logarithm has much the same size whatever its argument's
+            return self._size_of_logarithm(a)
+        if kind != "sign":  # any other function does its work where its argument is about 1
+            self._equal(a, one, 0.5)
+        return one
+
+    def _size_of_logarithm(self, argument: Array) -> Array:
+        self._equal(argument, self._number(1), 2 * PREFERENCE**0.5)
+        return self._number(1)
+
+    def _variable(self, position: int) -> Array | None:
+        system = self._system
+        if position == system.clock:
+            return self._number(1 / self.pace)
+        if position in system.feeds:
+            return self._measured(("variable", len(system.states) + system.feeds[position].input))
+        if position < system.parameters.stop:
+            return self._unit[position]
+        size = self._size(system.totals[position - len(system.variables)])
+        step = min(self._task.experiment.protocols[0].step, 1 / self.pace)
+        return None if size is None else size + self._number(step)
+
+    def _measured(self, tree: Tree) -> Array | None:
+        """The size of a tree in the inputs alone, where it is not zero."""
+        task, found = self._task, []
+        for rows, protocol in zip(task.trace.rows, task.experiment.protocols, strict=True):
+            t, numbers = task.record.t[rows], np.arange(len(rows))
+            found.append(Moments(self._system, protocol, np.zeros(0), t, rows=numbers).value(tree))
+            if not variables_in(tree):
+                break
+        values = np.concatenate(found)
+        values = values[np.isfinite(values) & (values != 0)]
+        return self._number(np.quantile(np.abs(values), 0.5)) if len(values) else None
+
+
+def _rates(task: Task) -> tuple[dict[str, float], float]:
+    """The size of each column's rate, and how often in a unit of time they change by their spread."""
+    record, rates, paces = task.record, {}, []
+    runs = [Run(record.t[r], record.y[r], record.inputs[r, :0]) for r in task.trace.rows]
+    if usable := [run for run in runs if np.ptp(run.t) > 0]:
+        grid = make_grid(usable)
+        for name, y in zip(record.names, grid.y, strict=True):
+            if len(np.unique(grid.node[np.isfinite(y)])) >= LEAST_TIMES and np.nanstd(y) > 0:
+                rates[name] = float(rms(smooth(grid, y)[1]))
+                paces.append(rates[name] / np.nanstd(y))
+    spans = [task.elapsed[rows].max() for rows in task.trace.rows]
+    return rates, float(max(np.mean(paces or [0]), 1 / (np.median(spans) or 1)))

@@ -1,0 +1,172 @@
+"""Put the exact fit into a `Model`."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from eqfinder.arrays import Array, rms
+from eqfinder.data.noise import common_kind
+from eqfinder.model.fitted import Path, Posterior, Sensor, as_interval
+from eqfinder.model.model import Model
+from eqfinder.ode.exact.objective import Objective, Point
+from eqfinder.ode.exact.profiles import Profile
+from eqfinder.ode.exact.slack import written_terms
+from eqfinder.ode.verdict.judge import rows_as_one
+from eqfinder.results import Z_95, Estimate
+from eqfinder.system.solver import FINE
+
+
+class Answer(NamedTuple):
+    objective: Objective
+    point: Point
+    level: float  # errors from a value to the end of its interval, where that is symmetric
+    widening: float  # of all errors, for residuals that are not independent
+    profiles: dict[int, Profile]
+    others: list[Point]  # optima that fit as well
+
+
+def quantile(objective: Objective, point: Point) -> float:
+    """Student's, for the readings that are left to learn the noise from, or for the runs."""
+    if objective.varying:
+        return float(stdtrit(len(objective.runs) - 1, ndtr(Z_95)))
+    if not any(column.is_learnt for column in point.columns):
+        return Z_95
+    return float(stdtrit(max(spare_readings(objective), 1), ndtr(Z_95)))
+
+
+def spare_readings(objective: Objective) -> int:
+    experiment = objective.task.experiment
+    starts = (len(experiment.free) - len(experiment.conditions)) * len(objective.runs)
+    return int(objective.kept.sum() - objective.common - starts)
+
+
+def scaled_residuals(objective: Objective, point: Point) -> Array:
+    """Each reading's miss over its noise, (m, s); NaN where it is a limit or does not count."""
+    table = np.full(objective.kept.shape, np.nan)
+    for s, column, signal in zip(objective.sensors, point.columns, point.signals, strict=True):
+        misses = (column.y - signal) / column.deviation(signal)
+        table[objective.kept[:, s], s] = np.where(column.side, np.nan, misses)
+    return table
+
+
+def widening(objective: Objective, point: Point) -> float:
+    """Residuals that are alike from row to row say less than their number suggests."""
+    return float(
+        np.sqrt(rows_as_one(scaled_residuals(objective, point), objective.task.trace).max())
+    )
+
+
+def as_model(answer: Answer, found: Model | None = None) -> Model:
+    """A model with no warnings. One that a search `found` supplies its terms and their odds."""
+    objective, point, task = answer.objective, answer.point, answer.objective.task
+    system, n, count = task.system, len(task.system.states), len(task.system.constants)
+    roots, values = objective.roots(point) * answer.widening, point.values[0]
+    root = roots[0, : objective.common, : objective.common]
+    trees, coefficients = written_terms(system) if not found else ({}, found.coefficients.copy())
+    coefficient_root = np.zeros((len(root), *coefficients.shape))
+    for c, slot in enumerate(system.slots, count):
+        coefficients[slot.state, slot.term] = values[c]
+        coefficient_root[:, slot.state, slot.term] = root[:, c]
+    sensors = tuple(_sensors(answer))
+    noise_std = np.zeros(n)
+    for j, sensor in reversed(list(zip(system.measured, sensors, strict=True))):
+        if j is not None:
+            noise_std[j] = sensor.noise
+    states, path = _states(answer)
+    state, state_root = _beginnings(answer, roots)
+    by_factors = objective.space.logarithmic[list(objective.varying)]
+    spreads = objective.spreads * np.where(by_factors, values[list(objective.varying)], 1)
+    return Model(
+        names=system.states,
+        terms=found.terms if found else tuple(trees),
+        inputs=system.inputs,
+        coefficients=coefficients,
+        std=np.linalg.norm(coefficient_root, axis=0),
+        inclusion=found.inclusion if found else 1.0 * (coefficients != 0),
+        constants={k: _estimate(answer, c, root) for c, k in enumerate(system.constants)},
+        offsets={},
+        noise_std=noise_std,
+        noise_model=common_kind([sensor.kind for sensor in sensors]),
+        diffusion=np.zeros(n),
+        outliers=task.trace.outliers(
+            np.isfinite(task.record.y) & ~objective.kept, task.record.names
+        ),
+        probability=found.probability if found else 1.0,
+        sizes=found.sizes if found else (),
+        warnings=(),
+        _system=system,
+        _diffusion_std=np.zeros(n),
+        _states=states,
+        _trace=task.trace,
+        _sensors=sensors,
+        _path=path,
+        _posterior=Posterior(
+            coefficient_root=coefficient_root,
+            constant_root=root[:, :count],
+            time=path.t[list(path.first)],
+            state=state,
+            state_root=state_root,
+            diffusion=np.zeros(n),
+            step=float(min(task.experiment.protocols[0].step, task.elapsed.max() or 1.0)),
+        ),
+        _written=True,
+        _inline=found._inline if found else (),
+        _bounds={name: as_interval(*ends) for name, ends in task.bounds.items()},
+        _spreads=dict(zip(task.vary, spreads.tolist(), strict=True)),
+        _by_factors=tuple(name for name, own in zip(task.vary, by_factors, strict=True) if own),
+    )
+
+
+def _estimate(answer: Answer, c: int, root: Array) -> Estimate:
+    value, std = float(answer.point.values[0, c]), float(np.linalg.norm(root[:, c]))
+    if c in answer.profiles:
+        return Estimate(value, std, *(end.value for end in answer.profiles[c]))
+    return Estimate(value, std, value - answer.level * std, value + answer.level * std)
+
+
+def _sensors(answer: Answer) -> list[Sensor]:
+    point, task = answer.point, answer.objective.task
+    described = zip(task.record.names, task.record.labels, task.noise.limits, strict=True)
+    return [
+        Sensor(name, str(label), c.kind, float(rms(c.deviation(signal))), as_interval(*limits))
+        for (name, label, limits), c, signal in zip(
+            described, point.columns, point.signals, strict=True
+        )
+    ]
+
+
+def _states(answer: Answer) -> tuple[Array, Path]:
+    """The solution at every row, and the same in the order of time with each run's start first."""
+    objective, point, task = answer.objective, answer.point, answer.objective.task
+    experiment, n = task.experiment, len(task.system.states)
+    states, times, paths = np.empty((len(task.record.t), n)), [], []
+    for run, rows in enumerate(task.trace.rows):
+        values, t = point.values[run, objective.direct], task.record.t[rows]
+        start, parameters = experiment.start(run, values)[0], values[: objective.common]
+        course = experiment.solver.solve(
+            run, parameters, start, t, np.arange(len(t)), scale=point.scale, accuracy=FINE
+        )
+        # A state meets its bound only to within round-off, so what is left is cut off.
+        states[rows] = course.states[:, :n].clip(*task.bounds_of(task.system.states))
+        order = np.argsort(t, kind="stable")
+        times.append(np.r_[experiment.protocols[run].begin, t[order]])
+        paths.append(np.vstack([start, states[rows[order]]]))
+    first = np.cumsum([0, *map(len, times)])[:-1].tolist()
+    path = Path(
+        np.concatenate(times), tuple(first), tuple(range(len(first))), np.vstack(paths), None
+    )
+    return states, path
+
+
+def _beginnings(answer: Answer, roots: Array) -> tuple[Array, Array]:
+    """Each run's start and its own constants, and roots of their covariance with all else."""
+    objective, task = answer.objective, answer.objective.task
+    own = objective.common + np.arange(len(objective.varying))
+    states, state_roots = [], []
+    for run, (values, root) in enumerate(zip(answer.point.values, roots, strict=True)):
+        start, slopes = task.experiment.start(run, values[objective.direct])
+        states.append(np.r_[start, values[own]])
+        joint = np.c_[root[:, objective.direct] @ slopes.T, root[:, own]]
+        state_roots.append(np.pad(joint, ((0, len(task.experiment.computed)), (0, 0))))
+    return np.array(states), np.array(state_roots)

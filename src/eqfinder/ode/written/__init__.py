@@ -1,1 +1,0 @@
-"""Equations that the user writes down: the second door to the joint fit (chapter 13)."""
