@@ -142,7 +142,7 @@ def test_a_version_1_file_still_opens():
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda d: d.update(version=3), "format version 3.*upgrade"),
+        (lambda d: d.update(version=4), "format version 4.*upgrade"),
         (lambda d: d.pop("models"), "damaged.*lacks 'models'"),
         (lambda d: d["models"][0]["coefficients"].pop(), "damaged.*coefficients"),
         (lambda d: d["data"]["terms"].__setitem__(0, "exit(1)"), "damaged.*not allowed"),

@@ -191,16 +191,17 @@ def test_a_poorly_known_rate_gets_the_interval_of_the_profile_likelihood():
     ends = brentq(excess, 0.1, best.x[0]), brentq(excess, best.x[0], 30)
     assert ends[1] - best.x[0] > 1.5 * (best.x[0] - ends[0])
     model = eqfinder.fit("x' = k*(1 - x); x(0) = 0", {"t": t, "x": y}, noise=Noise(std=0.05))
-    np.testing.assert_allclose(model._intervals["k"], ends, rtol=0.04)
-    assert "{:.3g} to {:.3g}".format(*model._intervals["k"]) in str(model).replace("0 to", " to")
+    k = model.constants["k"]
+    np.testing.assert_allclose([k.low, k.high], ends, rtol=0.01)
+    assert f"{k.low:.2f} to {k.high:.2f}" in str(model)
 
 
 def test_a_rate_too_fast_to_see_is_bounded_on_one_side():
     t = np.arange(1.0, 9)
     table = {"t": t, "x": jitter(1 - np.exp(-9 * t), 0.05)}
     model = eqfinder.fit("x' = k*(1 - x); x(0) = 0", table, noise=Noise(std=0.05))
-    low, high = model._intervals["k"]
-    assert 1 < low < 9 and high is None and "not-identified" in codes(model)
+    k = model.constants["k"]
+    assert 1 < k.low < 9 and k.high == np.inf and "not-identified" in codes(model)
 
 
 def test_a_bound_on_a_constant_holds_for_its_interval_too():
@@ -209,7 +210,7 @@ def test_a_bound_on_a_constant_holds_for_its_interval_too():
     model = eqfinder.fit("x' = s - k*x", table, bounds={"s": (0, None)})
     without = eqfinder.fit("x' = -k*x", table)
     assert values(model) == pytest.approx([0, *values(without)], abs=1e-3)
-    assert model._intervals["s"][0] == 0 < model._intervals["s"][1] < 0.02
+    assert model.constants["s"].low == 0 < model.constants["s"].high < 0.02
 
 
 def test_a_bound_on_a_state():
@@ -323,7 +324,7 @@ def test_a_missing_term_is_reported_and_then_found():
     y = noisy(predator_prey(t))
     lacking = eqfinder.fit("x' = a*x - b*x*y; y' = d*x - c*y", y, t)
     (doubt,) = (doubt for doubt in lacking.warnings if doubt.code == "misfit")
-    assert "Process noise would not explain it" in doubt.message
+    assert "term is probably missing: end an equation in + ..." in doubt.message
     assert "noise shown is mostly that miss" in doubt.message
     model = eqfinder.fit("x' = a*x - b*x*y; y' = -c*y + ...", y, t)
     assert_near(model, a=1, b=0.5, c=1.5)

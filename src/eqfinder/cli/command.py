@@ -120,12 +120,14 @@ def _deliver(model: "Model", args: argparse.Namespace) -> int:
 
 
 def _summary(model: "Model") -> dict[str, Any]:
+    from eqfinder.model.report import is_lopsided
+
     arrays = ("coefficients", "std", "inclusion", "noise_std", "diffusion")
     further = {
         "constants": {name: asdict(estimate) for name, estimate in model.constants.items()},
         "offsets": {name: asdict(estimate) for name, estimate in model.offsets.items()},
         "time_unit": str(model._trace.clock),
-        "intervals": model._intervals,
+        "intervals": {k: (e.low, e.high) for k, e in model.constants.items() if is_lopsided(e)},
         "spreads": model._spreads,
         "by_run": model._spreads and model.by_run.reset_index(names="run").to_dict("records"),
     }

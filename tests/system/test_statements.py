@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import eqfinder
-from eqfinder.ode.written.statements import MAX_TEXT, interpret, split
+from eqfinder.system.lines import MAX_TEXT, split
+from eqfinder.system.statements import interpret
 from eqfinder.terms.expressions import evaluate
 
 T = np.linspace(0, 5, 20)
@@ -12,7 +13,7 @@ TABLE = {"t": T, "x": 3 * np.exp(-0.7 * T), "u": np.sin(T)}
 
 
 def read(text, columns=("x",), time="t"):
-    return interpret(split(text), columns, time)
+    return interpret(split(text), columns, time).system
 
 
 def rates(equations, **values):
@@ -28,22 +29,22 @@ def test_each_name_gets_its_role():
         conc = blood/V
     """
     found = read(text, ["Wt", "Dose", "conc"], "Time")
-    assert (found.states, found.inputs) == (["gut", "blood"], ["Dose"])
-    assert (found.constants, list(found.readings)) == (["ka", "ke", "V"], ["conc"])
-    assert found.other_statements() == ("gut(0) = Dose", "blood(0) = 0", "conc = blood/V")
+    assert (found.states, found.inputs) == (("gut", "blood"), ("Dose",))
+    assert (found.constants, list(found.readings)) == (("ka", "ke", "V"), ["conc"])
+    assert found.statements() == ["gut(0) = Dose", "blood(0) = 0", "conc = blood/V"]
     assert rates(found, gut=2, blood=3, ka=5, ke=7) == [-10, 10 - 21]
 
 
 def test_abbreviations_may_come_in_any_order_and_keep_their_brackets():
     found = read("x' = 2*flow; flow = inflow - x; inflow = N/2; N = 10")
-    assert (found.constants, rates(found, x=1)) == ([], [8])
+    assert (found.constants, rates(found, x=1)) == ((), [8])
 
 
 def test_a_second_order_equation_adds_the_rate_as_a_state():
-    found = read("x'' = -x - c*x' + ...; x'(0) = 2*x(0)")
-    assert (found.states, found.open) == (["x", "x_dot"], [1])
+    found, _, opened = interpret(split("x'' = -x - c*x' + ...; x'(0) = 2*x(0)"), ["x"], "t")
+    assert (found.states, opened) == (("x", "x_dot"), [1])
     assert rates(found, x=1, x_dot=2, c=3) == [2, -7]
-    assert found.other_statements() == ("x_dot(0) = 2*x(0)",)
+    assert found.statements() == ["x_dot(0) = 2*x(0)"]
 
 
 @pytest.mark.parametrize("text", ["x′ = −k·x*t", "dx/dt = -k*x*t", "x’ = -k×x*Day"])
@@ -56,14 +57,14 @@ def test_what_a_word_processor_makes_of_it(text):
     [
         ("y = ", "cannot read"),
         ("y''' = 1", "cannot read"),
-        ("2*y' = 1", "cannot read"),
+        ("y'' + c*y' = 1", "only one rate and a factor"),
         ("y' = (x", "cannot read"),
         ("x' = 1", "x already has an equation"),
         ("x = 1", r"x is a state; write x\(0\)"),
         ("y(0) = 1", "y has a start but no equation"),
         ("x(0) = 1; x(0) = 2", "given twice"),
         ("x(0) = 2*x(0)", "uses x itself"),
-        ("y' = x'", "only if x'' has an equation"),
+        ("y' = z'", "z' has no equation"),
         ("y' = x(1)", "another state's start"),
         ("y' = a; a = b; b = a", "defined through itself"),
         ("y' = a; a = 1; a = 2", "defined twice"),
