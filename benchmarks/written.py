@@ -138,9 +138,7 @@ def coverage(job, draw):
     rows = []
     for text, value in truth.items():
         estimate = model.derived(text)
-        ends = model._intervals.get(text) or estimate.value + np.array([-1.96, 1.96]) * estimate.std
-        low, high = np.array(ends, dtype=float)  # an open end becomes NaN
-        covered = not (value < low or value > high)
+        covered = estimate.low <= value <= estimate.high
         rows.append(
             {"quantity": text, "derived": int(text not in model.constants), "covered": int(covered)}
         )

@@ -65,7 +65,9 @@ def test_heavy_packages_load_only_on_use():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
-    assert not {"sklearn", "pandas", "matplotlib", "sympy", "numba", "casadi"} & set(loaded.stdout.split())
+    assert not {"sklearn", "pandas", "matplotlib", "sympy", "numba", "casadi"} & set(
+        loaded.stdout.split()
+    )
 
 
 def test_the_reference_lists_every_public_name():

@@ -3,6 +3,7 @@ import pytest
 import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sympy.codegen.cfunctions import log10
 
 from eqfinder.terms import Terms, polynomial_terms, trigonometric_terms
 from eqfinder.terms.expressions import FUNCTIONS, to_sympy
@@ -24,7 +25,7 @@ def test_values_and_jacobians_match_sympy():
     terms = polynomial_terms("xy", 4) + trigonometric_terms("xy", harmonics=2) + Terms("xy", own)
     symbols = sympy.symbols("x y", real=True)
     for i, label in enumerate(terms.labels):
-        exact = sympy.sympify(label, dict(zip("xy", symbols, strict=True)))
+        exact = sympy.sympify(label, dict(zip("xy", symbols, strict=True), log10=log10))
         assert float(
             (to_sympy(terms.trees[i], symbols) - exact).subs(symbols[0], 0.3).subs(symbols[1], 0.7)
         ) == pytest.approx(0, abs=1e-12)

@@ -68,6 +68,14 @@ def make_parser() -> argparse.ArgumentParser:
     _add_knowledge(discover)
     for command in (discover, fit):
         _add_noise_form_and_output(command)
+    compare = commands.add_parser(
+        "compare",
+        help="rank saved models of the same readings",
+        description="Rank models that --save wrote by Akaike's criterion, best first.",
+        allow_abbrev=False,
+    )
+    compare.add_argument("files", nargs="+", metavar="MODEL", help="a saved model")
+    compare.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
 
@@ -85,6 +93,7 @@ def _add_columns(command: argparse.ArgumentParser) -> Any:
     )
     add("--run", metavar="COLUMN", help="the column that names each row's run")
     add("--long", type=_items, metavar="NAME,VALUE", help="the two columns of a long table")
+    add("--hold", **_LISTED, metavar="A,B", help='inputs that keep their value to the next; or ""')
     add("--names", **_LISTED, metavar="A,B", help="names for the columns, in place of their labels")
     return group
 
@@ -106,7 +115,7 @@ def _add_knowledge(command: argparse.ArgumentParser) -> None:
 
 def _add_noise_form_and_output(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("the sensors").add_argument
-    add("--noise", metavar="KIND", help="additive, proportional, mixed or counts")
+    add("--noise", **_LISTED, metavar="[A=]KIND", help="additive, proportional, mixed or counts")
     add("--std", **_LISTED, metavar="[A=]STD,...", help="error bars: numbers, or their columns")
     add("--limits", **_LISTED, metavar="A=LOW:HIGH,...", help="floors and ceilings; omit an end")
     add("--keep-outliers", action="store_true", help="leave no reading out")
@@ -130,7 +139,7 @@ def discover_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `discover`."""
     if args.keep and args.keep_all:
         raise ValueError("--keep-all already keeps every term; leave out --keep")
-    same = ("names", "degree", "inputs", "order", "offsets", "run", "conserved")
+    same = ("names", "degree", "inputs", "hold", "order", "offsets", "run", "conserved")
     return {name: getattr(args, name) for name in same} | {
         "terms": _term_lists(args.terms, "--terms"),
         "keep": args.keep_all or _term_lists(args.keep, "--keep"),
@@ -152,6 +161,7 @@ def fit_options(args: argparse.Namespace) -> dict[str, Any]:
         "guess": guess,
         "bounds": _intervals(args.bounds, "--bounds"),
         "vary": args.vary,
+        "hold": args.hold,
         "noise": _noise(args),
         "progress": not args.no_progress,
     }
@@ -165,7 +175,13 @@ def _noise(args: argparse.Namespace) -> "eqfinder.Noise":
         if any(isinstance(item, str) for item in std):
             raise ValueError(f"--std is {args.std}; write it like 0.1, or like x=0.1,y=y_error")
     limits = _intervals(args.limits, "--limits")
-    return eqfinder.Noise(args.noise, std=std, limits=limits, outliers=not args.keep_outliers)
+    pairs = [item.rpartition("=") for item in args.noise or []]
+    kinds = {name.strip(): kind.strip() for name, _, kind in pairs}
+    if "" in kinds and len(kinds) > 1:
+        raise ValueError(f"--noise is {args.noise}; write it like counts, or like x=counts,y=mixed")
+    return eqfinder.Noise(
+        kinds.get("", kinds or None), std=std, limits=limits, outliers=not args.keep_outliers
+    )
 
 
 def _number_or_name(text: str) -> float | str:

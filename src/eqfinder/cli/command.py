@@ -31,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say(f"note: {message}")
+            if args.command == "compare":
+                return _compare(args)
             _check_paths(args)
             return _deliver(_model(args), args)
     except (ValueError, OSError) as error:
@@ -40,6 +42,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     return BAD_INPUT
+
+
+def _compare(args: argparse.Namespace) -> int:
+    table = eqfinder.compare({path: eqfinder.load(path) for path in args.files})
+    as_json = json.dumps(_strict(table.to_dict("index")), allow_nan=False)
+    _write(as_json if args.json else table.to_string(float_format="{:.2f}".format), sys.stdout)
+    return 0
 
 
 def _check_paths(args: argparse.Namespace) -> None:
@@ -126,6 +135,7 @@ def _summary(model: "Model") -> dict[str, Any]:
     further = {
         "constants": {name: asdict(estimate) for name, estimate in model.constants.items()},
         "offsets": {name: asdict(estimate) for name, estimate in model.offsets.items()},
+        "log_likelihood": model.log_likelihood,
         "time_unit": str(model._trace.clock),
         "intervals": {k: (e.low, e.high) for k, e in model.constants.items() if is_lopsided(e)},
         "spreads": model._spreads,

@@ -24,7 +24,7 @@ REWEIGHTED = 0.2  # change in the logarithm of a noise or a spread that the same
 
 class Likelihood(NamedTuple):
     value: float  # its logarithm
-    count: int  # of all that was estimated
+    unknowns: int  # all that was estimated
 
 
 def log_likelihood(model: Fitted, solution: Solution | None, kept: Array) -> Likelihood:
@@ -172,7 +172,7 @@ def _marginal_cost(model: Fitted, columns: list[Column], modes: list[Array], kep
 def _at_nodes(
     model: Fitted, run: int, nodes: Array, by_factors: Array
 ) -> tuple[Array, Array, float]:
-    """At each node the run's departures from the common values and its readings; and their volume."""
+    """At each node, a run's departures from the common values and its readings; their volume."""
     experiment, rows, count = (
         model._experiment,
         model._trace.rows[run],

@@ -52,8 +52,8 @@ def latex(model: Fitted) -> str:
         if model.diffusion[j]:
             size = _measured(model.diffusion[j], model._diffusion_std[j], brackets=True)
             parts.append((size, rf"\dot{{W}}_{{{j + 1}}}"))
-        total = right_side(parts, times=r"\,")
-        lines.append(rf"\frac{{d{_name(name)}}}{{d{time}}} &= {total}")
+        rate = right_side(parts, times=r"\,")
+        lines.append(rf"\frac{{d{_name(name)}}}{{d{time}}} &= {rate}")
     for jump in system.jumps:
         after = typeset((jump.operator, ("variable", jump.state), jump.value))
         when = rf" \quad \text{{at }} {time} = {typeset(jump.time)}" if jump.time else ""

@@ -195,9 +195,9 @@ class Solver:
         start, found = state.T.ravel().copy(), np.full(len(shares) * state.size, np.nan)
         # Through a buffer the arrays are not copied, and a failure leaves what came before it.
         buffer, run = integrator.buffer()
-        buffer.set_arg(0, memoryview(start))
-        buffer.set_arg(2, memoryview(settings))
-        buffer.set_res(0, memoryview(found))
+        buffer.set_arg(0, start.data)
+        buffer.set_arg(2, settings.data)
+        buffer.set_res(0, found.data)
         try:
             run()
             steps = buffer.stats()["nsteps"]
@@ -215,7 +215,7 @@ class Solver:
         from eqfinder.system.symbols import SPAN
 
         dae, derived = self._stacked.get(width) or (self._symbols.stacked(width), {})
-        options = {
+        options: dict[str, Any] = {
             "reltol": accuracy.tolerance,
             "abstol": accuracy.tolerance,
             "max_num_steps": accuracy.most_steps + 2 * least_steps,

@@ -115,7 +115,9 @@ class _Reader:
             )
         tree = self._expanded(line.right, line, within)
         if line.factor:
-            product = self._expanded(f"{line.factor}*1", line, within)
+            product = (
+                ZERO if "'" in line.factor else self._expanded(f"{line.factor}*1", line, within)
+            )
             if product[0] != "*":
                 raise ValueError(
                     f"line {line.number}: the left side may hold only one rate and a factor, as "

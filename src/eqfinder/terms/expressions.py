@@ -408,7 +408,7 @@ def to_sympy(tree: Tree, variables: Sequence[Any]) -> Any:
     def indicator(holds: Callable[..., Any]) -> Callable[..., Any]:
         return lambda a, b: sympy.Piecewise((1, holds(a, b)), (0, True))
 
-    functions = {name: getattr(sympy, name, None) for name in FUNCTIONS}
+    functions: dict[str, Any] = {name: getattr(sympy, name, None) for name in FUNCTIONS}
     functions |= {name: indicator(holds) for name, holds in COMPARISONS.items()}
     functions |= {"abs": sympy.Abs, "min": sympy.Min, "max": sympy.Max, "if": choose}
     functions["log10"] = lambda x: sympy.log(x, 10)

@@ -31,7 +31,7 @@ class Term:
     def __init__(self, label: str, tree: Tree) -> None:
         self.label, self.tree = label, tree
 
-    def __call__(self, variables: Sequence[Any]) -> Any:
+    def __call__(self, variables: Any) -> Any:
         return self.function(variables)
 
     def __reduce__(self) -> tuple[Any, ...]:  # nested functions cannot be pickled

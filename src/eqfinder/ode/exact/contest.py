@@ -41,18 +41,18 @@ class Contest:
         self.optima: list[Point] = []
         self.guessed: Point | None = None  # what the user's own guess led to
         self.chaotic: slack.Proposal | None = None  # a fit that no one solution can follow
-        self._descents = 0
+        self._descents, self._paces = 0, [starts]
 
     def run(self) -> None:
         starts = self._starts
         balanced, wide = partial(starts.balanced, 1), partial(starts.balanced, 2)
-        opening = [self._from_guess, self._with_slack, self._scan_times]
+        opening: list[Callable[[], object]] = [self._from_guess, self._with_slack, self._scan_times]
         if len(set(self._task.system.measured) - {None}) == len(self._task.system.states):
             opening.reverse()  # with every state in view, the joint fit is quick and sure
         schedule: list[Callable[[], object]] = [
             partial(self._best_of, balanced),
             partial(self._best_of, balanced),
-            partial(self._grown, balanced),
+            self._grown_afresh,
             partial(self._best_of, starts.within_bounds),
             self._near_best,
             partial(self._best_of, starts.signed),
@@ -127,30 +127,41 @@ class Contest:
         best = self.optima[0].values if self.optima else self._starts.nominal
         self._enter(self._starts.near(best))
 
-    def _grown(self, draw: Callable[[], Array]) -> None:
-        """Fit the beginning of the record, and then ever more of it, so that cycles stay in phase."""
-        point = self.objective.evaluate(draw(), slopes=False)
+    def _grown_afresh(self) -> None:
+        starts = self._paces[-1]
+        self._grown(starts.balanced(0), starts.pace)
+
+    def _grown(self, values: Array, pace: float) -> None:
+        """Fit the record's beginning, and then ever more of it, so that cycles stay in phase."""
+        point = self.objective.evaluate(values, slopes=False)
         least = np.sort(self._task.elapsed)[: 2 * len(self._starts.signs) + 2].max()
-        horizon = max(FIRST_STAGE / self._starts.pace, least)
+        horizon = max(FIRST_STAGE / pace, least)
         while horizon < self._horizon:
             point, horizon = _pilot(self._whole, horizon).descend(point), GROWTH * horizon
         self._enter(point.values)
 
     def _with_slack(self) -> None:
-        """The joint fit, whose states need not solve the equations until they have found the data."""
-        if self._leaves_noise() or not slack.can_take(self._task.system):
+        """The joint fit, whose states need not solve the equations until they are on the data."""
+        if not self._leaves_noise():
+            self._propose_jointly(self._starts)
+        if self.chaotic is None and not self._leaves_noise():
+            # A smoother takes a signal with few samples in each cycle for noise.
+            rough = Starts(self._task, rough=True)
+            if rough.pace > GROWTH * self._starts.pace:
+                self._propose_jointly(rough)
+                self._paces.append(rough)
+
+    def _propose_jointly(self, starts: Starts) -> None:
+        if not slack.can_take(self._task.system):
             return
-        for rough in (False, True):  # a smoother takes few samples in each cycle for noise
-            with suppress(ValueError, np.linalg.LinAlgError):
-                proposal = slack.propose(self._task, self._starts, rough=rough)
-                if proposal.follows and slack.is_chaotic(self._task, proposal):
-                    self.chaotic = proposal
-                    return
-                self._enter(proposal.values)
-                if proposal.follows and not self._leaves_noise():
-                    self._grown(lambda proposal=proposal: proposal.values)  # type: ignore[misc]
-            if self._leaves_noise():
+        with suppress(ValueError, np.linalg.LinAlgError):
+            proposal = slack.propose(self._task, starts)
+            if proposal.follows and slack.is_chaotic(self._task, proposal):
+                self.chaotic = proposal
                 return
+            self._enter(proposal.values)
+            if not self._leaves_noise():
+                self._grown(proposal.values, starts.pace)
 
     def _scan_times(self) -> None:
         """The cost has corners and many dips in an unknown time, so try it all along the record."""

@@ -26,7 +26,7 @@ APART = 0.1  # of a value, by which another optimum must differ besides the erro
 
 
 def about_answer(answer: Answer, model: Model, diagnose: bool = True) -> Iterator[Doubt]:
-    """All doubts but those about the inputs' spikes and steps. It takes time to `diagnose` a miss."""
+    """All doubts but those on the inputs' spikes and steps. To `diagnose` a miss takes time."""
     objective, task = answer.objective, answer.objective.task
     yield from _about_solution(answer, model, diagnose)
     yield from _about_constants(answer, model)

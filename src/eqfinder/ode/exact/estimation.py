@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eqfinder.arrays import rms
 from eqfinder.data.records import Record
 from eqfinder.data.spikes import spikes
 from eqfinder.model.fitted import ends
 from eqfinder.model.model import Model
 from eqfinder.ode.exact import doubts, slack
 from eqfinder.ode.exact.contest import SAME, Contest, distinct
-from eqfinder.ode.exact.objective import POLISH, Objective, Point
+from eqfinder.ode.exact.objective import POLISH, SEARCH, SOLVER_NOISE, Objective, Point
 from eqfinder.ode.exact.polish import marginal_cost, polish, revised, with_variances, with_varying
-from eqfinder.ode.exact.profiles import profiles
+from eqfinder.ode.exact.profiles import Profile, profiles
 from eqfinder.ode.exact.starts import Starts
 from eqfinder.ode.exact.summary import Answer, as_model, quantile, widening
 from eqfinder.ode.exact.task import Task
@@ -118,11 +119,11 @@ def _optima(task: Task) -> list[Optimum] | Model:
 
 
 def _rank(point: Point, least: float, starts: Starts) -> tuple[float, ...]:
-    """Of optima that fit alike, the one with the expected signs comes first; then the likeliest sizes."""
+    """Optima that fit alike are ranked by their signs, and exact ties by their sizes."""
     count = len(starts.sizes.constants)
     values, behind = point.values[0, :count], point.cost - least
     sized = np.delete(np.arange(count), list(starts.times))
-    turned = np.count_nonzero(values[sized] * starts.signs[sized] < 0)
+    turned = int(np.sum(values[sized] * starts.signs[sized] < 0))
     distance = np.sum(np.log(np.abs(values / starts.sizes.constants)[sized]) ** 2)
     return behind >= AS_GOOD, turned * (behind < AS_GOOD), behind // SAME, distance.round(2)
 
@@ -136,13 +137,12 @@ def _polished(objective: Objective, point: Point) -> Optimum:
 
 
 def _answer(optima: list[Optimum], *, traced: bool = True) -> Answer:
-    """The first optimum with its errors. A profile may come upon a better one, which is followed."""
+    """The first optimum with its errors, or a better one if a profile comes upon it."""
     (objective, point), others = optima[0], optima[1:]
     for _ in range(FINALISTS):
         fixed, best = with_variances(objective, point)
         level, wider = quantile(fixed, best), widening(fixed, best)
-        rough = replace(fixed, effort=POLISH._replace(tolerance=SAME / 20, give=fixed.effort.give))
-        found = profiles(rough, best, level * wider) if traced else {}
+        found = _profiles(fixed, best, level * wider) if traced else {}
         passed = [end.best for profile in found.values() for end in profile]
         lowest = min(passed, key=lambda point: point.cost, default=best)
         if not lowest.cost < best.cost - SAME:
@@ -150,6 +150,16 @@ def _answer(optima: list[Optimum], *, traced: bool = True) -> Answer:
         point = polish(objective, lowest)
     gap = Optimum(objective, point).cost + AS_GOOD
     return Answer(fixed, best, level, wider, found, [one.point for one in others if one.cost < gap])
+
+
+def _profiles(objective: Objective, best: Point, level: float) -> dict[int, Profile]:
+    """Where the noise is far above its error, the rough solver is enough for an interval."""
+    effort = objective.effort._replace(tolerance=SEARCH.tolerance)
+    pairs = zip(best.columns, best.signals, strict=True)
+    precision = min(rms(column.deviation(x)) / column.level / len(x) ** 0.5 for column, x in pairs)
+    if precision > SOLVER_NOISE * SEARCH.accuracy.tolerance / 2:
+        effort = effort._replace(accuracy=SEARCH.accuracy)
+    return profiles(replace(objective, effort=effort), best, level)
 
 
 def _with_further_terms(task: Task) -> Model:
@@ -162,7 +172,7 @@ def _with_further_terms(task: Task) -> Model:
     starts = Starts(task)
     proposal = slack.propose(task, starts)
     found = slack.joint_model(task, starts, proposal.values, starts.sizes.states)
-    best, *rivals = (_made_exact(task, m, m is found) for m in (found, *found.alternatives))
+    best, *rivals = (_made_exact(task, m, m is found) for m in [found, *found.alternatives])
     return replace(best, alternatives=tuple(rivals))
 
 

@@ -53,7 +53,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Objective:
-    """The unknowns are the parameters, a run's own values of those that vary, and its free starts."""
+    """The unknowns: the parameters, a run's own values of those that vary, and its free starts."""
 
     task: Task
     columns: Sequence[Column]  # over all rows of the record
@@ -95,7 +95,7 @@ class Objective:
         return list(np.flatnonzero(self.kept.any(axis=0)))
 
     def evaluate(self, values: Array, near: Point | None = None, *, slopes: bool = True) -> Point:
-        """The cost at some values. A point `near` them tells the solver how large the states are."""
+        """The cost at some values. A point `near` them tells the solver the states' sizes."""
         scale, q = near.scale if near else self.scale, values.shape[1]
         gram, pull = np.zeros((len(values), q, q)), np.zeros(values.shape)
         failed = Point(values, np.inf, scale, Quadratic(gram, pull, self.common))

@@ -162,7 +162,7 @@ def minimise(
 def _step_within(
     model: Quadratic, values: Array, space: Space, radius: float, tolerance: float
 ) -> Array:
-    """Levenberg's step, damped until it is short enough. An unknown stays on a bound that it meets."""
+    """Levenberg's step, damped until it is short enough. An unknown may rest on a bound."""
     step, held = model.downhill(), np.tile(space.held, (len(values), 1))
     while True:  # ends because `held` only grows
         held = held | np.where(step < 0, values <= space.low, values >= space.high)
@@ -175,6 +175,6 @@ def _step_within(
 
 
 def _root(precision: Array, least: float) -> Array:
-    """R with R'R the inverse of a matrix, whose eigenvalues are known to be no less than `least`."""
+    """R with R'R the inverse of a matrix, whose eigenvalues are known to be at least `least`."""
     sizes, axes = np.linalg.eigh(precision)
     return np.asarray((axes / np.sqrt(sizes.clip(least))[..., None, :]).swapaxes(-1, -2))

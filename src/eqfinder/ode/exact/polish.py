@@ -33,12 +33,12 @@ def polish(objective: Objective, point: Point) -> Point:
 
 
 def revised(objective: Objective, point: Point) -> tuple[Objective, Point]:
-    """Suit the law of the noise and the outliers to the fit, and the fit to them, until both stay."""
+    """Suit the law of the noise and the outliers to the fit, and the fit to them, in turn."""
     for _ in range(MOST_REVISIONS):
         columns, kept = _suggested_noise(objective, point)
         laws = [[(c.kind, c.shape > 0) for c in each] for each in (columns, objective.columns)]
-        shapes = [[c.shape for c in each] for each in (columns, objective.columns)]
-        same = laws[0] == laws[1] and np.allclose(*shapes, rtol=SETTLED, atol=0)
+        new, old = ([c.shape for c in each] for each in (columns, objective.columns))
+        same = laws[0] == laws[1] and np.allclose(new, old, rtol=SETTLED, atol=0)
         if same and (kept == objective.kept).all():
             break
         changed = replace(objective, columns=columns, kept=kept)
@@ -116,7 +116,7 @@ def _sized_as(objective: Objective, point: Point) -> Objective:
 
 
 def _suggested_noise(objective: Objective, point: Point) -> tuple[list[Column], Array]:
-    """The columns under the laws that the residuals suggest, and the readings that are no blunders."""
+    """The columns under the laws that the residuals suggest, and the readings to keep."""
     task, order, stated = objective.task, objective.task.record.by_run, objective.task.noise
     signal, y = signal_table(objective, point), np.transpose([c.y for c in objective.columns])
     outliers = np.isfinite(y) & ~objective.kept
@@ -169,9 +169,8 @@ def _variance_factors(objective: Objective, point: Point) -> Array:
     is_noise = (np.arange(count + 1) < len(objective.columns)) & bool(objective.varying)
     factors = np.ones(count + 1)
     for _ in range(MOST_UPDATES):
-        model = Quadratic(
-            *(np.tensordot(1 / factors, a, 1) for a in (grams, pulls)), objective.common
-        )
+        gram, pull = (np.tensordot(1 / factors, each, 1) for each in (grams, pulls))
+        model = Quadratic(gram, pull, objective.common)
         roots, found = objective.roots(replace(point, quadratic=model)), squares.copy()
         covariances = roots.swapaxes(1, 2) @ roots
         if objective.varying:

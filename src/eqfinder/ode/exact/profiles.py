@@ -12,12 +12,12 @@ from eqfinder.arrays import Array
 from eqfinder.ode.exact.objective import NEAR_ZERO, Objective, Point
 from eqfinder.terms.formatting import right_side
 
-POORLY_KNOWN = 0.05  # error over value, from which the likelihood may be lopsided
+POORLY_KNOWN = 0.1  # error over value, from which the likelihood may be lopsided
 REACH = 100.0  # factor beyond a constant's value and its size, within which an interval must close
 FACTOR = 3.0  # by which a constant may change from one point of its profile to the next, at first
 MOST_POINTS, STEPS = 25, 20  # of a profile on each side, and of the descent at each
 FLAT = 0.3  # a profile that stays below this root of the chi-square says nothing at all
-CLOSE = 0.02  # of the root that is sought, within which an end is found
+CLOSE = 0.1  # of the root that is sought, within which a straight line finds the end
 
 
 class End(NamedTuple):
@@ -43,6 +43,7 @@ def profiles(objective: Objective, best: Point, level: float) -> dict[int, Profi
     An interval ends where the root of the chi-square has risen to `level`.
     """
     objective, found = objective.with_free_signs(best), {}
+    best = objective.evaluate(best.values, best)
     roots, space = objective.roots(best), objective.space
     for c, value in enumerate(best.values[0, : len(objective.task.system.constants)]):
         std = np.linalg.norm(roots[0, :, c])
@@ -52,7 +53,7 @@ def profiles(objective: Objective, best: Point, level: float) -> dict[int, Profi
     return found
 
 
-def combinations(names: Sequence[str], values: Array, errors: Array, others: Array) -> list[str]:
+def combinations(names: Any, values: Array, errors: Array, others: Array) -> list[str]:
     """The products or sums of unfixed constants that the data do fix, if they are simple.
 
     At one point a sum can pass for a product, so it must hold for `others` that fit as well too.
@@ -88,7 +89,7 @@ def _end(objective: Objective, best: Point, roots: Array, c: int, side: int, lev
     held, bound = replace(objective, space=space.holding([c])), (space.low, space.high)[side > 0][c]
     sizes = [size for size in (abs(value), space.size[c]) if size]
     tiny, huge = min(sizes) / REACH * space.logarithmic[c], max(sizes) * REACH
-    # Distances are steps in the optimiser's units, so that a valley that is a power law is straight.
+    # Distances are in the optimiser's units, in which a valley that is a power law is straight.
     errors = roots / space.units(best.values)[:, None]
     std = float(np.linalg.norm(errors[0, :, c]))
     tangent = side * np.einsum("rki,k->ri", errors, errors[0, :, c]) / std**2
@@ -102,7 +103,9 @@ def _end(objective: Objective, best: Point, roots: Array, c: int, side: int, lev
         trial = held.descend(replace(inside, values=guess), steps=STEPS)
         higher = np.sqrt(2 * max(trial.cost - best.cost, 0))
         lowest = min(lowest, trial, key=lambda point: point.cost)
-        if abs(higher - level) < CLOSE * level or (higher > level and taken < CLOSE * min(std, 1)):
+        if abs(higher - level) < CLOSE * level or (
+            higher > level and taken < CLOSE**2 * min(std, 1)
+        ):
             share = (level - root) / (min(higher, REACH) - root)
             end = space.moved(inside.values, side * taken * share)[0, c]
             return End(float(end), False, level, inside, lowest)
@@ -110,7 +113,7 @@ def _end(objective: Objective, best: Point, roots: Array, c: int, side: int, lev
             step = taken * max((level - root) / (higher - root), 1 / FACTOR)
             continue
         tangent = space.between(inside.values, trial.values) / taken
-        needed = (level - higher) / max(higher - root, CLOSE / REACH)
+        needed = (level - higher) / max(higher - root, 1 / REACH**2)
         inside, root, step = trial, max(higher, root), taken * min(needed, 2)
     return End(float(bound), inside.values[0, c] != bound or root < FLAT, root, inside, lowest)
 

@@ -13,7 +13,7 @@ from eqfinder.ode.exact.task import Task
 from eqfinder.ode.joint.grid import Run, make_grid
 from eqfinder.ode.joint.smoothing import LEAST_TIMES, smooth
 from eqfinder.system.protocol import Moments
-from eqfinder.terms.expressions import COMPARISONS, ZERO, Tree, summands, variables_in
+from eqfinder.terms.expressions import COMPARISONS, ZERO, Tree, evaluate, summands, variables_in
 
 CERTAIN = 30.0  # weight of a measured size or a guess, against 1 for a balance of terms
 PREFERENCE = 0.01  # for a size of 1, where nothing else decides
@@ -30,22 +30,24 @@ class Sizes(NamedTuple):
 class Balance:
     """The sizes that make equations balance, given those of the columns and their pace."""
 
-    def __init__(self, task: Task, guess: Mapping[str, float]) -> None:
+    def __init__(self, task: Task, guess: Mapping[str, float], *, rough: bool = False) -> None:
+        """With `rough`, the rates are those of readings that are barely smoothed."""
         system, record = task.system, task.record
         self._task, self._system, self._guess = task, system, guess
         self._rows: list[Array] = []
         self._unit = np.eye(
             len(system.variables) + 1
         )  # the last entry is the part that is a number
-        rates, self.pace = _rates(task)
+        rates, self.pace = _rates(task, rough)
         certain = [
             self._unit[system.variables.index(name)] - self._number(value)
             for name, value in guess.items()
             if value
         ]
-        for tree, column in zip(system.readings.values(), record.y.T, strict=True):
-            if (size := self._size(tree)) is not None and np.nan_to_num(column).any():
-                certain.append(size - self._number(rms(column[np.isfinite(column)])))
+        for reading, column in zip(system.readings.values(), record.y.T, strict=True):
+            tree, values = _unwrapped(reading, column[np.isfinite(column)])
+            if (size := self._size(tree)) is not None and 0 < rms(values) < np.inf:
+                certain.append(size - self._number(float(rms(values))))
         for j, tree in enumerate(system.rates):
             own = rates.get(system.states[j])
             rate = self._number(own) if own else self._unit[j] + self._number(self.pace)
@@ -102,15 +104,9 @@ class Balance:
             return a * (tree[2][1] if tree[2][0] == "number" else self._guess.get(name) or EXPONENT)
         if kind in ("negative", "abs", "sqrt"):
             return a / 2 if kind == "sqrt" else a
-        if kind in ("log", "log10"):  # a logarithm has much the same size whatever its argument's
-            return self._size_of_logarithm(a)
         if kind != "sign":  # any other function does its work where its argument is about 1
             self._equal(a, one, 0.5)
         return one
-
-    def _size_of_logarithm(self, argument: Array) -> Array:
-        self._equal(argument, self._number(1), 2 * PREFERENCE**0.5)
-        return self._number(1)
 
     def _variable(self, position: int) -> Array | None:
         system = self._system
@@ -137,15 +133,27 @@ class Balance:
         return self._number(np.quantile(np.abs(values), 0.5)) if len(values) else None
 
 
-def _rates(task: Task) -> tuple[dict[str, float], float]:
-    """The size of each column's rate, and how often in a unit of time they change by their spread."""
+def _unwrapped(tree: Tree, values: Array) -> tuple[Tree, Array]:
+    """What stands inside a reading's logarithm, whose size it hides, and its values."""
+    match tree:
+        case ("log" | "log10", inside):
+            return inside, (np.e if tree[0] == "log" else 10.0) ** values
+        case ("/", inside, number) if not variables_in(number):
+            return _unwrapped(inside, values * evaluate(number, ()))
+        case ("*", number, inside) if not variables_in(number):
+            return _unwrapped(inside, values / evaluate(number, ()))
+    return tree, values
+
+
+def _rates(task: Task, rough: bool) -> tuple[dict[str, float], float]:
+    """The size of each column's rate, and the spreads by which they change in a unit of time."""
     record, rates, paces = task.record, {}, []
     runs = [Run(record.t[r], record.y[r], record.inputs[r, :0]) for r in task.trace.rows]
     if usable := [run for run in runs if np.ptp(run.t) > 0]:
         grid = make_grid(usable)
         for name, y in zip(record.names, grid.y, strict=True):
             if len(np.unique(grid.node[np.isfinite(y)])) >= LEAST_TIMES and np.nanstd(y) > 0:
-                rates[name] = float(rms(smooth(grid, y)[1]))
+                rates[name] = float(rms(smooth(grid, y, rough=rough)[1]))
                 paces.append(rates[name] / np.nanstd(y))
     spans = [task.elapsed[rows].max() for rows in task.trace.rows]
     return rates, float(max(np.mean(paces or [0]), 1 / (np.median(spans) or 1)))

@@ -19,7 +19,7 @@ from eqfinder.ode.joint.noise_model import NoiseModel, choose_law
 from eqfinder.ode.joint.smoothing import LEAST_TIMES
 from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.joint.start import set_up
-from eqfinder.ode.joint.unknowns import Constant
+from eqfinder.ode.joint.unknowns import Constant, Support
 from eqfinder.ode.runs import split_runs
 from eqfinder.ode.search.inference import infer
 from eqfinder.ode.summary import summarise
@@ -46,8 +46,8 @@ def can_take(system: System) -> bool:
     return not (system.jumps or system.delays or system.totals)
 
 
-def propose(task: Task, starts: Starts, *, rough: bool = False) -> Proposal:
-    """Fit with much slack and then ever less. The cost is then smooth, where that of shooting is not."""
+def propose(task: Task, starts: Starts) -> Proposal:
+    """Fit with much slack and then ever less. Unlike shooting, that has few false optima."""
     constants = starts.nominal[0, : len(task.system.constants)]
     priors = _priors(task, constants, starts, by_factors=not task.open)
     record, spec = _posed(task, starts.sizes.states, priors)
@@ -55,9 +55,9 @@ def propose(task: Task, starts: Starts, *, rough: bool = False) -> Proposal:
     y = np.where(np.isfinite(grid.y), grid.y, np.nanmean(grid.y, axis=1)[:, None])
     none = np.zeros(len(y))
     noise = choose_law(NoiseModel.plain(np.isnan(y)), grid.y, y, spec.noise, none, none)
-    problem, fit = set_up(grid, spec, noise, rough=rough)
+    problem, fit = set_up(grid, spec, noise, rough=starts.rough)
     # Hidden states first suit the guessed constants, before these may suit the states.
-    rungs = [((), LADDER[0])] * bool(spec.hidden)
+    rungs: list[tuple[Support, float]] = [((), LADDER[0])] * bool(spec.hidden)
     rungs += [(problem.unknowns.support(), slack) for slack in LADDER[: 2 if task.open else None]]
     for support, slack in rungs:
         task.report()
@@ -93,7 +93,7 @@ def joint_model(task: Task, starts: Starts, values: Array, sizes: Array) -> Mode
     priors = _priors(separate, constants, starts, by_factors=False)
     record, spec = _posed(separate, sizes, priors, searched=system.variables[: system.clock])
     found = summarise(record, spec, infer(split_runs(record, spec.noise), spec, task.report))
-    models = [_as_written(task, separate, model) for model in (found, *found.alternatives)]
+    models = [_as_written(task, separate, model) for model in [found, *found.alternatives]]
     return replace(models[0], alternatives=tuple(models[1:]))
 
 
@@ -194,7 +194,7 @@ def _unmeasured(task: Task) -> list[int]:
 
 
 def _with_own_constants(task: Task, values: Array) -> tuple[Task, Array]:
-    """The task with one constant in each run for each that varies, picked out by a further input."""
+    """The task with a constant that varies made one for each run, picked out by an input."""
     system, runs = task.system, range(len(task.trace.rows) if task.vary else 0)
     flags = tuple(f"in run {run}" for run in runs)
     copies = {f"{name} {flag}": name for name in task.vary for flag in flags[1:]}
@@ -205,7 +205,6 @@ def _with_own_constants(task: Task, values: Array) -> tuple[Task, Array]:
         own = [name, *(copy for copy in copies if copies[copy] == name)]
         parts = [("*", place[flag], place[one]) for flag, one in zip(flags, own, strict=True)]
         moved[system.variables.index(name)] = add_up(parts)
-    # As one term, and not as a sum of terms, so that the search knows what is there.
     wide = wide.mapped(lambda tree: substitute(tree, moved))
     inputs = np.c_[task.record.inputs, task.record.run[:, None] == np.array(runs)]
     record = replace(task.record, inputs=inputs, input_names=wide.inputs)

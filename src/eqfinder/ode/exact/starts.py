@@ -20,10 +20,11 @@ LEAST_SHARE = 0.02  # of a column's size: a first reading below it may be mere n
 class Starts:
     """The unknowns of a task before any of them vary: its parameters, and then the free starts."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, *, rough: bool = False) -> None:
         system = task.system
         self._task, self._rng = task, np.random.default_rng(0)
-        self._guided, self._blind = Balance(task, task.guess), Balance(task, {})
+        self.rough, self._blind = rough, Balance(task, {}, rough=rough)
+        self._guided = Balance(task, task.guess, rough=rough) if task.guess else self._blind
         self.sizes, self.pace = self._guided.draw(), self._guided.pace
         free = [system.states[j] for j in task.experiment.free]
         self._names = [*(system.variables[p] for p in system.parameters), *free]
@@ -106,7 +107,7 @@ class Starts:
     def near(self, values: Array) -> Array:
         """Some values with a few of them drawn afresh, and the rest shaken."""
         afresh = self._rng.random(values.shape[1]) < max(1 / values.shape[1], 1 / 4)
-        shaken = self.space.moved(values, self._rng.normal(size=values.shape[1]) / 2)
+        shaken = self.space.moved(values, self._rng.normal(0, 0.5, values[:1].shape))
         return np.where(afresh, self.within_bounds(), shaken)
 
     def swapped(self, values: Array) -> list[Array]:

@@ -125,7 +125,7 @@ def choose_law(
 def _cheapest_laws(
     costs: Array, stated: Sequence[str | None], whole: Array, judged: Array
 ) -> Array:
-    """Each sensor's law, from their costs (laws, s). Sensors share one unless they show otherwise."""
+    """Each sensor's law, from their costs (laws, s). They share one unless they show cause."""
     laws, free = np.arange(len(costs)), np.array([kind is None for kind in stated])
     allowed = np.transpose([np.isin(laws, LAWS[kind]) for kind in stated])
     allowed[-1] &= whole | ~free

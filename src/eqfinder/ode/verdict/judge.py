@@ -57,7 +57,7 @@ def is_noise(residuals: Array, trace: Trace) -> bool:
     correlation, error = persistence(residuals, trace)
     spread = np.nanstd(np.where(np.isfinite(residuals), trace.y, np.nan), axis=0)
     shares = np.sqrt(np.nanmean(residuals**2, axis=0)) / spread
-    return not ((correlation > SURE * error) | (shares > 1 / 2)).any()
+    return not ((correlation > 2 * error) | (shares > 1 / 2)).any()
 
 
 def rows_as_one(residuals: Array, trace: Trace) -> Array:
