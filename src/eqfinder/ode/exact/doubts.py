@@ -123,7 +123,9 @@ def _about_constants(answer: Answer, model: Model) -> Iterator[Doubt]:
         others = np.array([answer.profiles[c].high.farthest.values[0, flat] for c in flat])
         errors = model._posterior.constant_root[:, flat]
         fixed = (
-            combinations(names[flat], values[flat], errors, others) if values[flat].all() else []
+            combinations(list(names[flat]), values[flat], errors, others)
+            if values[flat].all()
+            else []
         )
         only = f" They fix only {listed(fixed)}, which derived() gives." if fixed else ""
         yield Doubt(

@@ -172,8 +172,8 @@ def _with_further_terms(task: Task) -> Model:
     starts = Starts(task)
     proposal = slack.propose(task, starts)
     found = slack.joint_model(task, starts, proposal.values, starts.sizes.states)
-    best, *rivals = (_made_exact(task, m, m is found) for m in [found, *found.alternatives])
-    return replace(best, alternatives=tuple(rivals))
+    rivals = tuple(_made_exact(task, rival, is_best=False) for rival in found.alternatives)
+    return replace(_made_exact(task, found, is_best=True), alternatives=rivals)
 
 
 def _made_exact(task: Task, found: Model, is_best: bool) -> Model:

@@ -53,7 +53,7 @@ def profiles(objective: Objective, best: Point, level: float) -> dict[int, Profi
     return found
 
 
-def combinations(names: Any, values: Array, errors: Array, others: Array) -> list[str]:
+def combinations(names: Sequence[str], values: Array, errors: Array, others: Array) -> list[str]:
     """The products or sums of unfixed constants that the data do fix, if they are simple.
 
     At one point a sum can pass for a product, so it must hold for `others` that fit as well too.

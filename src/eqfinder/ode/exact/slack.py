@@ -93,8 +93,8 @@ def joint_model(task: Task, starts: Starts, values: Array, sizes: Array) -> Mode
     priors = _priors(separate, constants, starts, by_factors=False)
     record, spec = _posed(separate, sizes, priors, searched=system.variables[: system.clock])
     found = summarise(record, spec, infer(split_runs(record, spec.noise), spec, task.report))
-    models = [_as_written(task, separate, model) for model in [found, *found.alternatives]]
-    return replace(models[0], alternatives=tuple(models[1:]))
+    rivals = tuple(_as_written(task, separate, rival) for rival in found.alternatives)
+    return replace(_as_written(task, separate, found), alternatives=rivals)
 
 
 def written_terms(system: System) -> tuple[dict[str, Tree], Array]:
