@@ -5,8 +5,7 @@ document.addEventListener("click", passOnWords, true);
 
 function passOnWords(event) {
   const link = event.target.closest?.("ul.search a");
-  const typed = link?.closest("dialog")?.querySelector("input[name=q]")?.value;
-  const words = typed || new URLSearchParams(location.search).get("q");
+  const words = new URLSearchParams(location.search).get("q");
   if (link && words) link.search = new URLSearchParams({ mark: words });
 }
 

@@ -123,4 +123,6 @@ def test_a_steep_front_on_a_ragged_axis_brings_in_no_false_term(seed):
     u = SHOCK.fields["u"][:, kept]
     u = u + 0.1 * u.std() * rng.normal(size=u.shape)
     model = discover_pde(u, t=SHOCK.t, x=SHOCK.space[0][kept])
-    assert model.coefficients == pytest.approx({"u*u_x": -1, "u_xx": 0.1}, rel=0.1)
+    assert model.terms == ("u*u_x", "u_xx")
+    for term, value in SHOCK.coefficients["u"].items():
+        assert abs(model.coefficients[term] - value) < 3.5 * model.std[term] < 0.03

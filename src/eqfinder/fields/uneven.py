@@ -13,6 +13,7 @@ from eqfinder.arrays import Array
 from eqfinder.fields.axes import SMOOTHED_STEPS, along, is_even, resampling
 
 PERSISTENCE = (1 / 16, 1 / 4, 1)  # shares of the other axes over which an error may keep its sign
+LEFT_OUT = 2.0  # six coefficients on twelve samples miss a point between them twice as far
 CHANCE = 3.0  # standard errors up to which a mean miss is put down to the noise
 NEIGHBOURS = 5  # samples over which a miss, which swings in sign, is spread
 
@@ -35,7 +36,7 @@ def resampling_variance(u: Array, grids: Sequence[Array], sigma: float) -> Array
         if excess.any():
             shape = [-1 if i == axis else 1 for i in range(u.ndim)]
             spread = np.maximum(uniform_filter1d(excess, NEIGHBOURS, axis), 0)
-            variance = variance + _raggedness(grid).reshape(shape) * spread
+            variance = variance + LEFT_OUT**2 * _raggedness(grid).reshape(shape) * spread
     return variance
 
 
