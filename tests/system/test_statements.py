@@ -53,6 +53,55 @@ def test_what_a_word_processor_makes_of_it(text):
 
 
 @pytest.mark.parametrize(
+    ("right", "value"),
+    [
+        ("x²", 4),
+        ("x⁻¹ + x^3", 8.5),
+        ("2·π", 2 * np.pi),
+        ("ln(x) + log10(50*x)", np.log(2) + 2),
+        ("x(t) – 3\u00a0⋅\u2009u(t)", -13),
+        ("-dz/dt", -6),
+        ("z′ + (1 < x ≤ 2) + 10*(x > 2)", 7),
+        ("1 if t < 3 else 2 if t < 5 else 3", 2),
+    ],
+)
+def test_what_people_type(right, value):
+    found = read(f"dx/dt = {right}; z'(t) = 3*x", ["x", "u"])
+    assert not found.constants
+    assert rates(found, x=2, u=5, t=4)[0] == pytest.approx(value)
+
+
+def test_a_factor_on_the_left():
+    assert rates(read("(a + 1)*d²x/dt² = -x"), x=6, x_dot=1, a=2) == [1, -2]
+
+
+def test_new_words_stay_free_as_names():
+    assert read("x' = total*ln - log10*if").constants == ("total", "ln", "log10", "if_")
+
+
+def test_long_names_stay_apart_and_every_name_can_be_derived():
+    stem = "k" * 45
+    assert len(read(f"x' = {stem}a - {stem}b*x").constants) == 2
+    model = eqfinder.fit("x' = -lambda*x", TABLE, guess={"lambda": 1})
+    assert model.derived("2·lambda").value == pytest.approx(1.4)
+
+
+def test_a_column_may_be_called_pi():
+    model = eqfinder.fit("x' = -k*pi*x", {"t": T, "x": TABLE["x"], "pi": 2 + 0 * T})
+    assert model.inputs == ("pi",) and model.constants["k"].value == pytest.approx(0.35)
+
+
+def test_a_spare_column_of_a_bare_array_is_refused():
+    with pytest.raises(ValueError, match="2 columns with no labels.*only x"):
+        eqfinder.fit("x' = -k*x", np.c_[TABLE["x"], T], T)
+
+
+def test_a_huge_power_is_only_a_poor_model():
+    model = eqfinder.fit("x' = -k*x**1e19", {"t": T, "x": TABLE["x"] / 4})
+    assert "misfit" in {doubt.code for doubt in model.warnings}
+
+
+@pytest.mark.parametrize(
     ("line", "message"),
     [
         ("y = ", "cannot read"),
@@ -70,6 +119,17 @@ def test_what_a_word_processor_makes_of_it(text):
         ("y' = a; a = 1; a = 2", "defined twice"),
         ("y' = a; a = 1 + ...", "only a rate may end"),
         ("cnoc = x/V", "cnoc is neither a column nor used"),
+        ("y' = x(t - tau)", r"x\(t - tau\) is a delay of a state"),
+        ("y' = k(1 - x)", "for a product, write"),
+        ("y' = u(t - x)", "only numbers and constants"),
+        ("y' = √x", "'√' .square root"),
+        ("y' = " + "9" * 400, "too large a number"),
+        ("x(1e999) = 1", "finite number"),
+        ("y' = total(x)", "only in what a column measures"),
+        ("y' = x == 1", "conditions with <"),
+        ("x += 5", "nothing says when x jumps"),
+        ("y += u", "y jumps but has no equation"),
+        ("x(x) += 1", "only numbers and constants"),
         ("sin' = 1", "sin is a function"),
         ("y' = " + "x+" * 600 + "x", "over 1,000 characters"),
     ],
@@ -122,6 +182,8 @@ def test_limits(text, message):
         ({"bounds": {"k": (1, 0)}}, "low below high"),
         ({"bounds": {"u": (0, 1)}}, "choose from k, x"),
         ({"vary": ["x"]}, "vary names 'x'"),
+        ({"vary": True}, "list the constants"),
+        ({"hold": True}, "list the inputs"),
         ({"vary": "k"}, "needs several runs"),
     ],
 )

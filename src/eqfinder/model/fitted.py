@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -157,7 +157,7 @@ class Fitted:
     _spreads: dict[str, float] = field(default_factory=dict)  # of the constants that vary by run
     # Those of them whose logarithms are Gaussian; a file of version 2 does not say.
     _by_factors: tuple[str, ...] | None = ()
-    alternatives: tuple[Self, ...] = ()
+    alternatives: tuple["Fitted", ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:  # leaves out what is cached, such as the solver
         return {name: getattr(self, name) for name in self.__dataclass_fields__}

@@ -67,6 +67,8 @@ class Model(Fitted):
         Empty when there is no reason for doubt.
     """
 
+    alternatives: tuple["Model", ...]
+
     @property
     def states(self) -> Any:
         """The denoised states, shaped like `x`, with gaps filled and offsets removed.

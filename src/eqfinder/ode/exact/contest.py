@@ -22,7 +22,6 @@ SAME = 0.1  # nats within which two descents have found one optimum
 AGREEMENT = 3  # descents that must find the best; twice as many if it leaves more than noise
 DESCENTS = 6  # for each unknown beyond the first few, before any agreement counts
 EASY_UNKNOWNS = 4
-MOST_DESCENTS = 4  # times the square of the number of unknowns, plus two
 BEHIND = 5.0  # nats behind the best, short of which a slow descent is given up
 # The solver's work, of which a second holds about seven million: enough for a fit that looks
 # right, and for any.
@@ -42,12 +41,13 @@ class Contest:
         self.guessed: Point | None = None  # what the user's own guess led to
         self.chaotic: slack.Proposal | None = None  # a fit that no one solution can follow
         self._descents, self._paces = 0, [starts]
+        self._sees_all = not slack.unmeasured(self._task)
 
     def run(self) -> None:
         starts = self._starts
         balanced, wide = partial(starts.balanced, 1), partial(starts.balanced, 2)
         opening: list[Callable[[], object]] = [self._from_guess, self._with_slack, self._scan_times]
-        if len(set(self._task.system.measured) - {None}) == len(self._task.system.states):
+        if self._sees_all:
             opening.reverse()  # with every state in view, the joint fit is quick and sure
         schedule: list[Callable[[], object]] = [
             partial(self._best_of, balanced),
@@ -73,20 +73,16 @@ class Contest:
                     self._enter(values)
 
     def _is_settled(self) -> bool:
-        unknowns, work = len(self._starts.signs), self._whole.work[0]
-        if self._descents >= MOST_DESCENTS * (unknowns + 2) ** 2 or work > MOST_WORK:
+        """The more unknowns, the more optima; and one that leaves a pattern is probably false."""
+        unknowns, work, is_clean = len(self._starts.signs), self._whole.work[0], self._leaves_noise()
+        if work > MOST_WORK or self._descents >= (unknowns + 2) ** 2 / (2 if is_clean else 1 / 2):
             return True
-        if not self.optima:
-            return False
         found = sum(point.cost < self.optima[0].cost + SAME for point in self.optima)
-        if self._leaves_noise():
-            hidden = None in self._task.system.measured or len(self._task.record.names) < len(
-                self._task.system.states
-            )
-            if not hidden and (found >= AGREEMENT or work > AMPLE_WORK):
-                return True
-            return found >= AGREEMENT and self._descents >= DESCENTS * (unknowns - EASY_UNKNOWNS)
-        return found >= 2 * AGREEMENT and self._descents >= DESCENTS * unknowns
+        if not is_clean:
+            return found >= 2 * AGREEMENT and self._descents >= DESCENTS * unknowns
+        if self._sees_all and work > AMPLE_WORK:
+            return True
+        return found >= AGREEMENT and self._descents >= DESCENTS * (unknowns - EASY_UNKNOWNS)
 
     def _leaves_noise(self) -> bool:
         if not self.optima:

@@ -158,8 +158,8 @@ def _posed(
             kinds, std[record.by_run].T, limits, side[record.by_run].T, noise.outliers
         ),
         laws=np.zeros((0, len(sizes))),
-        rates={v: j for v, j in task.velocities.items() if j not in _unmeasured(task)},
-        hidden={j: float(sizes[j]) for j in _unmeasured(task)},
+        rates={v: j for v, j in task.velocities.items() if j not in unmeasured(task)},
+        hidden={j: float(sizes[j]) for j in unmeasured(task)},
     )
 
 
@@ -184,7 +184,7 @@ def _entries(task: Task, searched: Sequence[str]) -> Entries:
     return entries
 
 
-def _unmeasured(task: Task) -> list[int]:
+def unmeasured(task: Task) -> list[int]:
     """The states whose course the columns do not show."""
     record, seen = task.record, set()
     for j, column in zip(task.system.measured, record.y.T, strict=True):
