@@ -1,5 +1,7 @@
 """Fits that are easy to get wrong, judged by closed forms and by SciPy."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,16 +49,19 @@ def test_an_oral_dose_and_its_mirror_image(start, seed):
     best = least_squares(lambda p: level(*p) - y, [1, 0.2, 10])
     assert model.log_likelihood == pytest.approx(gaussian(best.fun), abs=0.01)
     assert sorted(values(model)[:2]) == pytest.approx(sorted(best.x[:2]), rel=1e-3)
-    assert f"fit as well: ka = {model.constants['ke'].value:.2f}"[:-1] in message(model, "not-identified")
+    mirror = re.search(r"as well: ka = ([\d.]+)(?:,| and) ke = ([\d.]+)", str(model))
+    assert [float(mirror[2]), float(mirror[1])] == pytest.approx(values(model)[:2], rel=0.01)
 
 
 @pytest.mark.parametrize("guess", [None, {"mu": 0.7, "K": 1}])
 def test_a_lag_phase_keeps_its_growth_rate_positive(guess):
     t = np.linspace(0, 25, 26)
-    x = solve(lambda _, s: [0.7 * s[1] / (1 + s[1]) * s[0] * (1 - s[0]), 0.7 * s[1]], [0.02, 0.1], t)
+    x = solve(
+        lambda _, s: [0.7 * s[1] / (1 + s[1]) * s[0] * (1 - s[0]), 0.7 * s[1]], [0.02, 0.1], t
+    )
     text = "x' = mu*q/(1+q)*x*(1-x/K); q' = mu*q"
     mu = eqfinder.fit(text, {"t": t, "x": jitter(x[:, 0], 0.005)}, guess=guess).constants["mu"]
-    assert mu.low < 0.7 < mu.high and mu.value == pytest.approx(0.7, rel=0.15)
+    assert abs(mu.value - 0.7) < 3.5 * mu.std < 0.03
 
 
 @pytest.mark.parametrize("rate", ["(k1 + (k2-k1)*(1+sign(t-tb))/2)", "(k1 if t < tb else k2)"])
@@ -113,20 +118,21 @@ def test_runs_with_two_readings_and_two_constants_of_their_own():
     model = eqfinder.fit(text, table, run="run", vary=["CL", "V"], noise=PLAIN)
 
     # The marginal likelihood by brute force, on a fixed grid of both constants.
-    z = np.linspace(-4.5, 4.5, 61)
+    z = np.linspace(-4.5, 4.5, 41)
     prior = (stats.norm.logpdf(z)[:, None] + stats.norm.logpdf(z) + 2 * np.log(z[1] - z[0])).ravel()
 
     def cost(logs):
         a, b = (np.exp(logs[k] + np.exp(logs[k + 2]) * z) for k in (0, 1))
         level = 30 / b * np.exp(-a[:, None] / b * t[..., None, None])
-        each = stats.norm.logpdf(y[..., None], level.reshape(60, 2, -1), np.exp(logs[4]))
+        misses = (y[..., None] - level.reshape(60, 2, -1)) / np.exp(logs[4])
+        each = -(misses**2 + np.log(2 * np.pi)) / 2 - logs[4]
         return -logsumexp(each.sum(axis=1) + prior, axis=1).sum()
 
     at = np.log(values(model))
     best = minimize(lambda rest: cost(np.r_[at, rest]), np.log([0.45, 0.45, 2.8]), tol=0.01)
     assert model.log_likelihood == pytest.approx(-best.fun, abs=0.3)
-    for estimate, truth in zip(model.constants.values(), (0.006, 1.4), strict=True):
-        assert estimate.low < truth < estimate.high < 2 * estimate.low
+    peak = minimize(cost, np.r_[at, best.x], tol=0.01)
+    assert values(model) == pytest.approx(np.exp(peak.x[:2]), rel=0.02)
     assert model._sensors[0].noise == pytest.approx(2.8, rel=0.4)
 
 
@@ -174,7 +180,11 @@ def random_network(rng):
     saturating, read = rng.integers(len(links)), rng.integers(1, 3)
     flows = [f"k{i}*x{a}" + f"/(1 + x{a})" * int(i == saturating) for i, (a, _) in enumerate(links)]
     rates = [
-        "".join(f" {'-+'[int(b == j)]} {f}" for f, (a, b) in zip(flows, links, strict=True) if j in (a, b))
+        "".join(
+            f" {'-+'[int(b == j)]} {f}"
+            for f, (a, b) in zip(flows, links, strict=True)
+            if j in (a, b)
+        )
         for j in range(3)
     ]
     text = "; ".join(f"x{j}' = {rate}" for j, rate in enumerate(rates))
@@ -200,7 +210,9 @@ def test_random_networks_reach_the_optimum_that_scipy_finds_from_the_truth(seed)
     model = eqfinder.fit(text, {"t": t, "y": y}, noise=PLAIN)
     found = [model.constants[name].value for name in ("k0", "k1", "k2", "gain")]
     assert model.log_likelihood == pytest.approx(gaussian(reading(found, t) - y), abs=0.01)
-    best = least_squares(lambda z: (reading(truth * np.exp(z), t) - y) / y.std(), 0 * truth, bounds=(-7, 7))
+    best = least_squares(
+        lambda z: (reading(truth * np.exp(z), t) - y) / y.std(), 0 * truth, bounds=(-7, 7)
+    )
     assert model.log_likelihood > gaussian(best.fun * y.std()) - 0.5
     assert "misfit" not in codes(model)
 

@@ -66,7 +66,9 @@ def test_a_dosed_model_saves_loads_simulates_forecasts_scores_and_plots(dosed, d
         band = model.forecast(t, inputs=inputs, of="conc")
         np.testing.assert_allclose(band.mean[:, 0], amount(t, (0, 12, 24, 36, *given)) / 10, 0.05)
     assert model.score(doses) > 0.99 > 0.5 > model.score(doses.assign(dose=doses.dose / 3))
-    marks = [line.get_xdata()[0] for line in model.plot().axes[0].lines if line.get_label() == "jump"]
+    marks = [
+        line.get_xdata()[0] for line in model.plot().axes[0].lines if line.get_label() == "jump"
+    ]
     assert marks == [0, 12, 24, 36] and r"a &\leftarrow a + \mathrm{dose}" in model.to_latex()
     with pytest.raises(ValueError, match="jump at every time"):
         model.simulate([0], t, inputs={"dose": 100})
@@ -125,7 +127,7 @@ def test_dead_time(d):
     model = eqfinder.fit("tau*y' = G*u(t - d) - y; y(0) = 0", table)
     assert_covers(model, G=2, tau=5)
     assert model.constants["d"].value == pytest.approx(d, abs=0.1)
-    assert model.to_sympy()[0].rhs.atoms(sympy.Function) and "u(-d + t)" in model.to_latex()
+    assert model.to_sympy()[0].rhs.atoms(sympy.Function) and "u(- d + t)" in model.to_latex()
     after = model.forecast([150], inputs={"u": 1}).mean[0, 0]
     assert after == pytest.approx(2, rel=0.03)
 

@@ -43,12 +43,12 @@ CLOSED_FORMS = {
     "doses": (
         predictor("y' = -k*y; y += F*dose; y(0) = 0", dose=DOSE),
         [0.5, 0.8],
-        lambda k, F: sum(2 * F * np.exp(-k * after(s)) * (T > s) for s in (1, 4)),
+        lambda k, F: sum(2 * F * np.exp(-k * after(s)) * (s < T) for s in (1, 4)),
     ),
     "a jump at an unknown time": (
         predictor("y' = -k*y; y(td) *= share; y(0) = 1"),
         [0.5, 2.5, 0.1],
-        lambda k, td, share: np.exp(-k * T) * np.where(T > td, share, 1),
+        lambda k, td, share: np.exp(-k * T) * np.where(td < T, share, 1),
     ),
     "a switch": (
         predictor("y' = -(a if t < tb else b)*y"),

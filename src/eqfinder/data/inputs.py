@@ -34,12 +34,12 @@ class Signal:
 
     def __call__(self, t: Any) -> Array:
         k = self.piece(t)
-        (a, b, c, d), since = self.cubics[k].T, t - self.starts[k]
+        (a, b, c, d), since = self.cubics.T[:, k], t - self.starts[k]
         return np.asarray(a + since * (b + since * (c + since * d)))
 
     def slope(self, t: Any) -> Array:
         k = self.piece(t)
-        (_, b, c, d), since = self.cubics[k].T, t - self.starts[k]
+        (_, b, c, d), since = self.cubics.T[:, k], t - self.starts[k]
         return np.asarray(b + since * (2 * c + since * 3 * d))
 
     def piece(self, t: Any) -> Array:

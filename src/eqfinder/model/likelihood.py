@@ -1,25 +1,18 @@
 """The likelihood of a model's readings under its own solution, and `compare`."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from eqfinder.arrays import Array, rms
 from eqfinder.model.fitted import Fitted
+from eqfinder.model.population import marginal
 from eqfinder.model.solution import Solution
-from eqfinder.system.experiment import reading_rows
-from eqfinder.system.likelihood import Column, make_columns, most_likely
-from eqfinder.system.solver import ROUGH
+from eqfinder.system.likelihood import make_columns, most_likely
 
 if TYPE_CHECKING:
     import pandas as pd
-
-MOST_NODES, MOST_ORDER = 30, 7  # of the quadrature over a run's own values: in all, and for each
-REWEIGHTED = 0.2  # change in the logarithm of a noise or a spread that the same nodes can serve
 
 
 class Likelihood(NamedTuple):
@@ -43,7 +36,7 @@ def log_likelihood(model: Fitted, solution: Solution | None, kept: Array) -> Lik
         columns = most_likely(columns, signals)
         cost = sum(column.costs(x).sum() for column, x in zip(columns, signals, strict=True))
         if model._spreads:
-            cost = _marginal_cost(model, columns, signals, kept)
+            cost = marginal(model, columns, kept).cost
     return Likelihood(-float(cost), _count(model) + sum(column.unknowns for column in columns))
 
 
@@ -129,67 +122,3 @@ def _count(model: Fitted) -> int:
     count = np.linalg.matrix_rank(root / rms(root.T)) if tied else len(model._system.parameters)
     starts = (len(experiment.free) - len(experiment.conditions)) * len(model._path.first)
     return int(count + starts + len(model.offsets) + len(model._spreads))
-
-
-def _marginal_cost(model: Fitted, columns: list[Column], modes: list[Array], kept: Array) -> float:
-    """Minus the log likelihood with each run's own values integrated out.
-
-    This is Gauss and Hermite's quadrature about each run's mode. With one node it is Laplace's.
-    """
-    from scipy.optimize import minimize
-
-    order = min(int(MOST_NODES ** (1 / len(model._spreads))), MOST_ORDER)
-    points, weights = np.polynomial.hermite_e.hermegauss(order)
-    nodes = np.array(list(product(points, repeat=len(model._spreads))))
-    log_weights = np.sum(list(product(np.log(weights) + points**2 / 2, repeat=nodes.shape[1])), 1)
-    by_factors = np.isin(list(model._spreads), model._by_factors or [])
-    common = model._parameters()[model._varying]
-    spreads = np.array(list(model._spreads.values())) / np.where(by_factors, common, 1)
-    signal = np.empty((len(nodes), *kept.shape))
-    effects, volumes = np.empty((len(model._trace.rows), *nodes.shape)), []
-    for run, rows in enumerate(model._trace.rows):
-        effects[run], signal[:, rows], volume = _at_nodes(model, run, nodes, by_factors)
-        volumes.append(volume)
-    # The sizes that the modes give are too small, so the search begins at those of the fit.
-    sizes = [
-        sensor.noise / rms(c.deviation(x))
-        for sensor, c, x in zip(model._sensors, columns, modes, strict=True)
-    ]
-
-    def cost(changes: Array) -> float:
-        widths = spreads * np.exp(changes[len(columns) :])
-        costs = ((effects / widths) ** 2 / 2 + np.log(widths * np.sqrt(2 * np.pi))).sum(axis=2)
-        for s, column in enumerate(columns):
-            sized = replace(column, size=column.size * sizes[s] * np.exp(changes[s]))
-            each = sized.costs(signal[:, kept[:, s], s])
-            np.add.at(costs, model._trace.run[kept[:, s]], np.nan_to_num(each.T, nan=np.inf))
-        return float(-logsumexp(log_weights - costs, axis=1).sum() - sum(volumes))
-
-    start, reach = np.zeros(len(columns) + len(spreads)), REWEIGHTED * (order > 2)
-    return float(minimize(cost, start, bounds=[(-reach, reach)] * len(start)).fun)
-
-
-def _at_nodes(
-    model: Fitted, run: int, nodes: Array, by_factors: Array
-) -> tuple[Array, Array, float]:
-    """At each node, a run's departures from the common values and its readings; their volume."""
-    experiment, rows, count = (
-        model._experiment,
-        model._trace.rows[run],
-        len(model._system.parameters),
-    )
-    mode = np.r_[model._parameters(run), model._posterior.state[run, experiment.free]]
-    own, common = mode[model._varying], model._parameters()[model._varying]
-    # The run's own errors, given the common values. Its free starts follow the constants.
-    root = model._joint_root(run)[len(model._posterior.constant_root) :]
-    root = root[:, [*range(count), *(count + j for j in experiment.free)]]
-    axes, triangle = np.linalg.qr(root[:, model._varying] / np.where(by_factors, own, 1))
-    values, moves = mode + nodes @ axes.T @ root, nodes @ triangle
-    values[:, model._varying] = np.where(by_factors, own * np.exp(moves), own + moves)
-    effects = np.where(by_factors, np.log(own / common), own - common) + moves
-    t, seen = model._trace.t[rows], np.isfinite(model._trace.y[rows])
-    wanted = reading_rows(
-        t, np.arange(len(t)), [t[s] for s in seen.T], experiment.protocols[run].begin
-    )
-    readings = [experiment.predict(run, v, wanted, model._scale, ROUGH).readings for v in values]
-    return effects, np.array(readings), float(np.log(np.abs(triangle.diagonal())).sum())

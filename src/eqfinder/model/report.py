@@ -122,6 +122,8 @@ def _constants(model: Fitted) -> list[list[str]]:
     for name, e in model.constants.items():
         value, std = with_error(e.value, e.std)
         spread = digits(model._spreads[name], 2) if name in model._spreads else ""
+        if name in (model._by_factors or ()):
+            spread += f" ({percent(model._spreads[name] / e.value)})"
         rows.append([name, value, std, _span(e), spread])
     return [row[: 5 if model._spreads else 4] for row in rows]
 

@@ -109,7 +109,7 @@ class Experiment:
             start,
             list(system.readings.values()),
             rows,
-            np.r_[protocol.begin, others],
+            np.append(protocol.begin, others),
             scale=scale,
             accuracy=accuracy,
             directions=None if units is None else Directions(seeds, units),
@@ -126,8 +126,8 @@ class Experiment:
                 course.slopes[own],
             )
             tree = _gap(system, start_, np.ptp(np.r_[rows.t, others]))
-            gaps[k] = _with_slopes(there, tree)[0]
-        kept = np.r_[0, 1 + len(others) : len(course.states)]
+            gaps[k] = there.with_slopes(tree)[0]
+        kept = np.append(0, np.arange(len(rows.t)) + 1 + len(others))
         course = replace(course, states=course.states[kept], slopes=course.slopes[kept])
         return Prediction(readings[..., 0], readings[..., 1:], gaps[:, 0], gaps[:, 1:], course)
 
@@ -157,10 +157,11 @@ def read(
     """
     system, m, n = solver.system, len(rows.t), len(solver.system.states)
     earlier, which = np.unique(rows.previous if system.totals else [], return_inverse=True)
-    t = np.r_[others, rows.t, earlier]
-    order = np.r_[[NO_ROW] * len(others), rows.rows, [NO_ROW] * len(earlier)].astype(int)
+    t = np.concatenate([others, rows.t, earlier])
+    here, order = slice(len(others), len(others) + m), np.full(len(t), NO_ROW)
+    order[here] = rows.rows
     course = solver.solve(run, parameters, start, t, order, **how)
-    here, readings = slice(len(others), len(others) + m), []
+    readings = []
     for s, tree in enumerate(trees):
         states, slopes = course.states[here], course.slopes[here]
         if system.totals:
@@ -170,15 +171,9 @@ def read(
         protocol = solver.protocols[run]
         moments = Moments(system, protocol, parameters, rows.t, states, slopes, rows.rows)
         lost = np.isnan(states).any(axis=1, keepdims=True)
-        readings.append(np.where(lost, np.nan, _with_slopes(moments, tree)))
+        readings.append(np.where(lost, np.nan, moments.with_slopes(tree)))
     kept = slice(here.stop), slice(n)
     return np.stack(readings, axis=1), Course(course.states[kept], course.slopes[kept], course.work)
-
-
-def _with_slopes(moments: Moments, tree: Tree) -> Array:
-    assert moments.slopes is not None
-    values = moments.value(tree)[:, None]
-    return np.hstack([values, moments.slope(tree)]) if moments.slopes.shape[-1] else values
 
 
 def _computed(system: System, time: float) -> dict[int, Tree]:

@@ -95,7 +95,8 @@ class Moments:
     def slope(self, tree: Tree) -> Array:
         """The tree's slopes, (m, P), by the chain rule."""
         term, system = self.system.term(tree), self.system
-        variables = {j: self._variable(j) for j in term.variables}
+        needed = {j for partial in term.slopes.values() for j in partial.variables}
+        variables = {j: self._variable(j) for j in needed}
         width = len(self.parameters) if self.slopes is None else self.slopes.shape[-1]
         total = np.zeros((len(self.t), width))
         for j, partial in term.slopes.items():
@@ -104,6 +105,12 @@ class Moments:
             elif (move := self._move(j)) is not None:
                 total += np.where(move, np.reshape(partial(variables), (-1, 1)) * move, 0)
         return total
+
+    def with_slopes(self, tree: Tree) -> Array:
+        """The values, each followed by as many slopes as the states have."""
+        values = self.value(tree)[:, None]
+        has_slopes = self.slopes is not None and self.slopes.shape[-1]
+        return np.hstack([values, self.slope(tree)]) if has_slopes else values
 
     def _variable(self, j: int) -> Any:
         system = self.system
@@ -117,11 +124,13 @@ class Moments:
         feed = system.feeds[j]
         if j > system.clock:
             return self.protocol.signals[feed.input](self.t - self.value(feed.lag))
-        values = self.protocol.signals[feed.input](self.t)
         if self.rows is None:
-            return values
-        own = np.where(self.rows == NO_ROW, np.nan, self.protocol.columns[self.rows, feed.input])
-        return np.where(np.isfinite(own), own, values)
+            return self.protocol.signals[feed.input](self.t)
+        own = self.protocol.columns[self.rows, feed.input]
+        given = np.isfinite(own) & (self.rows != NO_ROW)
+        return (
+            own if given.all() else np.where(given, own, self.protocol.signals[feed.input](self.t))
+        )
 
     def _move(self, j: int) -> Array | None:
         """The slopes of a variable that is no parameter, if it has any."""

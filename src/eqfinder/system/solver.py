@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +18,8 @@ DEPTH = 1e-6  # of its size, down to which a state is followed to full relative 
 LEAST_ERROR = 1e-15  # of its size; round-off allows no less
 CURVED_TOLERANCE = 1e-8  # the least with a sampled input, whose every row is a slight kink
 KEPT_INTEGRATORS = 1024
-# The work of a step, in units of what one more equation adds to it, and of a fresh start.
-STEP_WORK, PIECE_WORK = 25, 2000
+# The work of a step, a fresh start and a run, in units of what one more equation adds to a step.
+STEP_WORK, PIECE_WORK, RUN_WORK = 25, 1500, 4000
 BISECTIONS = 20  # that find the time of a blow-up
 
 
@@ -98,7 +99,8 @@ class Solver:
         system, protocol, totals = self.system, self.protocols[run], len(self.system.totals)
         protocol = protocol if begin is None else replace(protocol, begin=begin)
         directions = directions or Directions(np.zeros((len(start), 0)), np.zeros(0))
-        state = np.pad(np.c_[start, directions.start], ((0, totals), (0, 0)))
+        state = np.zeros((len(start) + totals, 1 + len(directions.units)))
+        state[: len(start), 0], state[: len(start), 1:] = start, directions.start
         end = t[np.argmax(np.abs(t - protocol.begin))]
         stops = find_stops(system, protocol, parameters, end)
         edges = np.array([protocol.begin, *(stop.time for stop in stops)])
@@ -108,16 +110,16 @@ class Solver:
 
         # A total needs no scale of its own: it follows the states, and only ever adds up.
         floors = np.maximum(scale.least, LEAST_ERROR / accuracy.tolerance * scale.size)
-        floors = np.r_[floors, [floors.min() * DEPTH] * totals]
-        sizes = np.r_[scale.size, [scale.size.max() / LEAST_ERROR] * totals]
-        scales = np.c_[floors, sizes[:, None] / directions.units]
+        floors = np.append(floors, [floors.min() * DEPTH] * totals)
+        sizes = np.append(scale.size, [scale.size.max() / LEAST_ERROR] * totals)
+        scales = np.column_stack([floors, sizes[:, None] / directions.units])
         settings = self._settings(run, parameters, sizes, edges)
-        found, work = np.full((len(t), *state.shape), np.nan), 0
+        found, work = np.full((len(t), *state.shape), np.nan), RUN_WORK
         for k, wanted in enumerate(_by_piece(stops, t, rows, end < protocol.begin)):
             length, reached = edges[k + 1] - edges[k], state[None]
             if length:
-                shares = np.r_[(t[wanted] - edges[k]) / length, 1]
-                own = np.r_[settings[k], floors, directions.units]
+                shares = np.append((t[wanted] - edges[k]) / length, 1)
+                own = np.concatenate([settings[k], floors, directions.units])
                 least_steps = int(np.ceil(abs(length) / stride))
                 reached, steps = self._integrate(state / scales, own, shares, least_steps, accuracy)
                 reached *= scales
@@ -147,7 +149,7 @@ class Solver:
         """One row for each piece, in the order that `Symbols` gives."""
         system, begins, lengths = self.system, edges[:-1], np.diff(edges)
         middles = Moments(system, self.protocols[run], parameters, begins + lengths / 2)
-        columns = [begins, lengths, np.tile(np.r_[parameters, sizes], (len(begins), 1))]
+        columns = [begins, lengths, np.tile(np.append(parameters, sizes), (len(begins), 1))]
         columns += [middles.value(switch) for switch in system.switches]
         for position, feed in system.driving.items():
             if feed.input in self._tables:
@@ -177,10 +179,9 @@ class Solver:
         t, states, slopes = np.array([stop.time]), before[..., 0], before[..., 1:]
         moment = Moments(self.system, protocol, parameters, t, states, slopes, rows, drift)
         for jump in stop.jumps:
-            change, own = moment.value(jump.value), state[jump.state]
-            change = np.r_[change, moment.slope(jump.value)[0]] if len(own) > 1 else change
+            change, own = moment.with_slopes(jump.value)[0], state[jump.state]
             if jump.operator == "*":
-                own[:] = own * change[0] + np.r_[0, own[0] * change[1:]]
+                own[:] = own * change[0] + np.append(0, own[0] * change[1:])
             else:
                 own += change if jump.operator == "+" else -change
         if drift is not None:
@@ -234,7 +235,8 @@ class Solver:
 
 def _by_piece(stops: list[Stop], t: Array, rows: Array | None, backwards: bool) -> list[Array]:
     """For each stop, the positions of the times that lead up to it, in their order."""
-    times = np.r_[t, [stop.time for stop in stops]] * (-1 if backwards else 1)
+    times = np.append(t, [stop.time for stop in stops]) * (-1 if backwards else 1)
     rows = np.full(len(t), NO_ROW) if rows is None else rows
-    order = np.lexsort([np.r_[rows, [stop.row for stop in stops]], times])
-    return [part[:-1] for part in np.split(order, np.flatnonzero(order >= len(t)) + 1)[:-1]]
+    order = np.lexsort([np.append(rows, [stop.row for stop in stops]), times])
+    places = np.flatnonzero(order >= len(t)).tolist()
+    return [order[before + 1 : place] for before, place in pairwise([-1, *places])]

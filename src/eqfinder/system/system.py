@@ -77,12 +77,12 @@ class System:
     abbreviations: dict[str, Tree] = field(default_factory=dict)
     held: tuple[str, ...] = ()  # the inputs that keep their value from one row to the next
 
-    @property
+    @cached_property
     def clock(self) -> int:
         """The position of time among the variables."""
         return len(self.states) + len(self.inputs)
 
-    @property
+    @cached_property
     def parameters(self) -> range:
         """The positions of the parameters."""
         return range(self.clock + 1, self.clock + 1 + len(self.constants) + len(self.slots))

@@ -21,6 +21,8 @@ from eqfinder.terms.expressions import (
     variables_in,
 )
 
+MAX_POWER = 100  # of a factor of a monomial; beyond it a power is as steep as any function
+
 
 class Term:
     """One term, and what it is made of, however it was spelt.
@@ -57,7 +59,7 @@ class Term:
         found = {}
         for base, power in powers(self.tree).items():
             if power and min(variables_in(base), default=changing) < changing:
-                if base[0] != "variable" or power < 0 or power % 1:
+                if base[0] != "variable" or not 0 <= power < MAX_POWER or power % 1:
                     return None
                 found[base[1]] = int(power)
         return found

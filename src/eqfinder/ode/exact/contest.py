@@ -17,15 +17,15 @@ from eqfinder.system.stops import find_stops, longest_step
 
 # The search sees only so much of a large record. The best optima are then polished on all of it.
 PILOT_RUNS, PILOT_ROWS, PILOT_STOPS, PILOT_STEPS = 16, 400, 50, 2000
-DRAWS = 8  # of which a proposer offers the one that fits best as it is
+DRAWS = 4  # of which a proposer offers the one that fits best as it is
 SAME = 0.1  # nats within which two descents have found one optimum
 AGREEMENT = 3  # descents that must find the best; twice as many if it leaves more than noise
 DESCENTS = 6  # for each unknown beyond the first few, before any agreement counts
 EASY_UNKNOWNS = 4
 BEHIND = 5.0  # nats behind the best, short of which a slow descent is given up
-# The solver's work, of which a second holds about seven million: enough for a fit that looks
+# The solver's work, of which a second holds about five million: enough for a fit that looks
 # right, and for any.
-AMPLE_WORK, MOST_WORK = 3e7, 5e8
+AMPLE_WORK, MOST_WORK = 2e7, 4e8
 GROWTH = 2.0  # of the record, from one stage of a growing fit to the next
 FIRST_STAGE = 3.0  # times the time in which the readings change by their spread
 
@@ -41,6 +41,7 @@ class Contest:
         self.guessed: Point | None = None  # what the user's own guess led to
         self.chaotic: slack.Proposal | None = None  # a fit that no one solution can follow
         self._descents, self._paces = 0, [starts]
+        self._follows = False  # the joint fit and the exact one agree
         self._sees_all = not slack.unmeasured(self._task)
 
     def run(self) -> None:
@@ -60,7 +61,7 @@ class Contest:
             self._near_best,
         ]
         for propose in opening:
-            if self.chaotic is None:
+            if self.chaotic is None and (self._task.guess or not self._is_settled()):
                 propose()
         for propose in cycle(schedule):
             if self.chaotic is not None or self._is_settled():
@@ -68,19 +69,21 @@ class Contest:
             propose()
         if self.optima and self.chaotic is None:
             self._scan_times()
-            for values in starts.swapped(self.optima[0].values):
-                if self._whole.work[0] < MOST_WORK and len(self._starts.signs) <= PILOT_RUNS:
-                    self._enter(values)
+            self._swap_constants()
 
     def _is_settled(self) -> bool:
         """The more unknowns, the more optima; and one that leaves a pattern is probably false."""
-        unknowns, work, is_clean = len(self._starts.signs), self._whole.work[0], self._leaves_noise()
+        unknowns, work, is_clean = (
+            len(self._starts.signs),
+            self._whole.work[0],
+            self._leaves_noise(),
+        )
         if work > MOST_WORK or self._descents >= (unknowns + 2) ** 2 / (2 if is_clean else 1 / 2):
             return True
         found = sum(point.cost < self.optima[0].cost + SAME for point in self.optima)
-        if not is_clean:
+        if not (is_clean or self._task.vary):  # runs that differ leave a pattern here
             return found >= 2 * AGREEMENT and self._descents >= DESCENTS * unknowns
-        if self._sees_all and work > AMPLE_WORK:
+        if self._sees_all and (self._follows or work > AMPLE_WORK):
             return True
         return found >= AGREEMENT and self._descents >= DESCENTS * (unknowns - EASY_UNKNOWNS)
 
@@ -97,12 +100,12 @@ class Contest:
             )
         return is_noise(residuals, self._task.trace)
 
-    def _enter(self, values: Array, near: Point | None = None) -> Point:
+    def _enter(self, values: Array) -> Point:
         """Descend from some values, first with their signs kept."""
         objective, self._descents = self.objective, self._descents + 1
         limit = self.optima[0].cost + BEHIND if self.optima else np.inf
         values = values.clip(objective.space.low, objective.space.high)
-        point = objective.descend(objective.evaluate(values, near, slopes=False), limit)
+        point = objective.descend(objective.evaluate(values, slopes=False), limit)
         if np.isfinite(point.cost):
             if (freed := objective.with_free_signs(point)) is not objective:
                 point = freed.descend(point, limit)
@@ -112,8 +115,7 @@ class Contest:
     def _best_of(self, draw: Callable[[], Array]) -> None:
         space = self.objective.space
         tables = [draw().clip(space.low, space.high) for _ in range(DRAWS)]
-        points = [self.objective.evaluate(values, slopes=False) for values in tables]
-        self._enter(min(points, key=lambda point: point.cost).values)
+        self._enter(min(tables, key=self._cost))
 
     def _from_guess(self) -> None:
         point = self._enter(self._starts.nominal)
@@ -156,8 +158,21 @@ class Contest:
                 self.chaotic = proposal
                 return
             self._enter(proposal.values)
+            self._follows = proposal.follows and self._leaves_noise()
             if not self._leaves_noise():
                 self._grown(proposal.values, starts.pace)
+
+    def _swap_constants(self) -> None:
+        """Look for a mirror image. Only where a state is hidden may a poor swap recover."""
+        best = self.optima[0]
+        for values in self._starts.swapped(best.values):
+            if self._whole.work[0] > MOST_WORK:
+                break
+            if not self._sees_all or self._cost(values) < best.cost + BEHIND:
+                self._enter(values)
+
+    def _cost(self, values: Array) -> float:
+        return self.objective.evaluate(values, slopes=False).cost
 
     def _scan_times(self) -> None:
         """The cost has corners and many dips in an unknown time, so try it all along the record."""

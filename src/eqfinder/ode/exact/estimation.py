@@ -23,6 +23,7 @@ from eqfinder.system.likelihood import make_columns
 from eqfinder.system.solver import Scale
 
 FINALISTS = 3  # optima that are polished
+FIRST_STEPS = 10  # of each such polish; only the best is finished
 CLOSE = (
     30.0  # nats within which an optimum may yet win, once all readings count and runs may differ
 )
@@ -79,7 +80,8 @@ def _objective(task: Task, starts: Starts) -> Objective:
     kept, order = np.isfinite(record.y), np.lexsort([record.t, record.run])
     for s, column in enumerate(columns if task.noise.outliers else ()):
         kept[order, s] &= ~spikes(column.y[order]) | (column.side[order] != 0)
-    return Objective(task, columns, kept, starts.space, Scale.of(starts.sizes.states[None]))
+    scale = Scale.of(starts.sizes.states[None])
+    return Objective(task, columns, kept, starts.space, scale, list(starts.times))
 
 
 def _optima(task: Task) -> list[Optimum] | Model:
@@ -102,7 +104,9 @@ def _optima(task: Task) -> list[Optimum] | Model:
         is_whole = (contest.objective.kept == objective.kept).all() and not task.vary
         behind = point.cost - leading[0].cost
         if not found or behind < (AS_GOOD if is_whole else CLOSE) or point is contest.guessed:
-            found += filter(lambda one: np.isfinite(one.cost), [_polished(objective, point)])
+            found += filter(
+                lambda one: np.isfinite(one.cost), [_polished(objective, point, FIRST_STEPS)]
+            )
     if not found:
         raise ValueError(
             "no solution of the equations could be fitted; check their signs and starts, and give "
@@ -110,6 +114,8 @@ def _optima(task: Task) -> list[Optimum] | Model:
         )
     least = min(one.cost for one in found)
     found.sort(key=lambda one: _rank(replace(one.point, cost=one.cost), least, starts))
+    if found[0].point.stop == "out of steps":
+        found[0] = Optimum(found[0].objective, polish(*found[0]))
     best = Optimum(*revised(*found[0]))
     if best.objective is not found[0].objective:
         found = [best, *(Optimum(best.objective, best.objective.descend(p)) for _, p in found[1:])]
@@ -128,12 +134,12 @@ def _rank(point: Point, least: float, starts: Starts) -> tuple[float, ...]:
     return behind >= AS_GOOD, turned * (behind < AS_GOOD), behind // SAME, distance.round(2)
 
 
-def _polished(objective: Objective, point: Point) -> Optimum:
+def _polished(objective: Objective, point: Point, steps: int = POLISH.steps) -> Optimum:
     objective = replace(objective, scale=point.scale)
     if objective.task.vary:
         objective, point = with_varying(objective, point)
-    objective = replace(objective, effort=POLISH)
-    return Optimum(objective, polish(objective, point))
+    point = polish(replace(objective, effort=POLISH._replace(steps=steps)), point)
+    return Optimum(replace(objective, effort=POLISH), point)
 
 
 def _answer(optima: list[Optimum], *, traced: bool = True) -> Answer:

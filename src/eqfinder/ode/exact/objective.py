@@ -60,6 +60,7 @@ class Objective:
     kept: Array  # (m, s) the readings that count
     space: Space
     scale: Scale  # of the states, roughly
+    times: Sequence[int]  # the constants that say when something happens
     effort: Effort = SEARCH
     varying: Sequence[int] = ()
     spreads: Array = field(default_factory=lambda: np.zeros(0))  # of logarithms, where so moved
@@ -142,6 +143,9 @@ class Objective:
             tolerance=self.effort.tolerance,
             give_up_above=give_up_above,
         )
+        if stop == "stalled" and not self.space.held[list(self.times)].all():
+            # At a corner in an unknown time every step fails, though the rest could still move.
+            return replace(self, space=self.space.holding(list(self.times))).descend(point)
         return replace(point, stop=stop)
 
     def roots(self, point: Point) -> Array:

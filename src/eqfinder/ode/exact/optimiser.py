@@ -136,7 +136,7 @@ def minimise(
         step = _step_within(model, point.values, space, radius, tolerance)
         if model.gain(step) < tolerance:
             free = model.gain(_step_within(model, point.values, space, RADIUS, tolerance))
-            return point, "converged" if free < 1 else "stalled"
+            return point, "converged" if free < PATIENCE * tolerance else "stalled"
         values = space.moved(point.values, step)
         predicted = model.gain(space.between(point.values, values))
         trial = evaluate(values, point) if predicted > 0 else point

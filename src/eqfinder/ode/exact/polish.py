@@ -13,7 +13,7 @@ from eqfinder.system.likelihood import FEW, NOISE_FLOOR, Column
 from eqfinder.terms.expressions import nodes
 
 MOST_REVISIONS = 10  # of the noise's law, the outliers and the spreads
-MIXTURE_COST = 2.0  # nats that an additive part must gain, for proportional noise to be mixed
+MIXTURE_COST = 2.0  # nats that mixed noise must gain over either of its parts alone
 DRIFTING = 0.9  # correlation of successive residuals, from which a large one is no blunder
 SETTLED = 0.01  # change in the logarithm of a noise or a spread that moves no estimate
 FIRST_SPREAD, LEAST_SPREAD = 0.5, 1e-3  # between runs: in factors of e, or of a constant's size
@@ -135,8 +135,10 @@ def _suggested_noise(objective: Objective, point: Point) -> tuple[list[Column], 
         own, read = column.take(kept[:, s]), signal[kept[:, s], s]
         law = replace(own, kind=kind).shaped(read)
         if not stated.kinds[s] and kind in ("mixed", "proportional"):
-            mixed, pure = (replace(own, kind=k).shaped(read) for k in ("mixed", "proportional"))
-            law = mixed if mixed.costs(read).sum() < pure.costs(read).sum() - MIXTURE_COST else pure
+            laws = [
+                replace(own, kind=k).shaped(read) for k in ("additive", "proportional", "mixed")
+            ]
+            law = min(laws, key=lambda c: c.costs(read).sum() + MIXTURE_COST * (c.kind == "mixed"))
         columns.append(replace(column, kind=law.kind, shape=law.shape, size=law.size))
     return columns, kept
 

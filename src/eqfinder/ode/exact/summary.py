@@ -1,5 +1,6 @@
 """Put the exact fit into a `Model`."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from eqfinder.arrays import Array, rms
 from eqfinder.data.noise import common_kind
 from eqfinder.model.fitted import Path, Posterior, Sensor, as_interval
 from eqfinder.model.model import Model
+from eqfinder.model.population import marginal
 from eqfinder.ode.exact.objective import Objective, Point
 from eqfinder.ode.exact.profiles import Profile
 from eqfinder.ode.exact.slack import written_terms
@@ -77,7 +79,7 @@ def as_model(answer: Answer, found: Model | None = None) -> Model:
     state, state_root = _beginnings(answer, roots)
     by_factors = objective.space.logarithmic[list(objective.varying)]
     spreads = objective.spreads * np.where(by_factors, values[list(objective.varying)], 1)
-    return Model(
+    model = Model(
         names=system.states,
         terms=found.terms if found else tuple(trees),
         inputs=system.inputs,
@@ -116,6 +118,25 @@ def as_model(answer: Answer, found: Model | None = None) -> Model:
         _spreads=dict(zip(task.vary, spreads.tolist(), strict=True)),
         _by_factors=tuple(name for name, own in zip(task.vary, by_factors, strict=True) if own),
     )
+    return _with_likeliest_common(model, answer) if task.vary else model
+
+
+def _with_likeliest_common(model: Model, answer: Answer) -> Model:
+    """Move the common values from the mean of the runs' modes to the peak of the likelihood.
+
+    They differ where a run has few readings, and its own values a lopsided likelihood.
+    """
+    objective, constants = answer.objective, dict(model.constants)
+    shifts = marginal(model, answer.point.columns, objective.kept, shift=True).shifts
+    root, spreads = model._posterior.constant_root.copy(), dict(model._spreads)
+    for name, c, shift in zip(spreads, objective.varying, shifts.tolist(), strict=True):
+        e, bounds = constants[name], (objective.space.low[c], objective.space.high[c])
+        factor, amount = (np.exp(shift), 0) if objective.space.logarithmic[c] else (1, shift)
+        value, low, high = np.clip(np.array([e.value, e.low, e.high]) * factor + amount, *bounds)
+        constants[name] = Estimate(*map(float, (value, e.std * factor, low, high)))
+        root[:, c], spreads[name] = root[:, c] * factor, float(spreads[name] * factor)
+    posterior = replace(model._posterior, constant_root=root)
+    return replace(model, constants=constants, _spreads=spreads, _posterior=posterior)
 
 
 def _estimate(answer: Answer, c: int, root: Array) -> Estimate:
