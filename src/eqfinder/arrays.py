@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+TINY = 1e-300  # stands in for a zero that would be divided by
 
 
 def rms(rows: Array) -> Array:

@@ -34,23 +34,19 @@ def test_the_influenza_equations_follow_the_data_when_solved():
 
 
 @pytest.mark.parametrize(
-    ("size", "words"),
-    [
-        (0.01, "closely, but not to within the noise"),
-        (0.08, "only roughly"),
-        (0.3, "do not describe"),
-    ],
+    ("size", "expected"), [(0.01, set()), (0.08, {"correlated-residuals"}), (0.3, {"misfit"})]
 )
-def test_the_words_tell_a_small_miss_from_a_large_one(size, words):
+def test_only_a_large_miss_is_a_misfit(size, expected):
     t = np.linspace(0, 10, 300)
     decay = np.exp(-0.4 * t)
     y = noisy(decay + size * decay.std() * np.sqrt(2) * np.sin(3 * t), 0.002)
     model = discover(y, t, names=["x"], terms=["x"], keep=True)
-    text = message(model, "misfit")
-    assert words in text
+    assert codes(model) == expected
     solved = model.simulate(model.states[:1], t)[:, 0]
     share = np.sqrt(np.mean((solved - y) ** 2)) / y.std()
-    assert float(re.search(r"by ([\d.]+)%", text)[1]) == pytest.approx(100 * share, rel=0.1)
+    assert float(re.search(r"misses x by \S+ \(([\d.]+)%", str(model))[1]) == pytest.approx(
+        100 * share, rel=0.1
+    )
     assert "e+" not in str(model)
 
 
@@ -98,7 +94,7 @@ def test_a_delay_is_named_with_its_length():
 def test_a_biased_sensor_is_named_and_the_advice_works():
     biased = CYCLES + np.array([0.5, 0])
     advice = "A constant bias of x would explain it: try offsets=True"
-    assert advice in message(discover(biased, T, **TRUE_TERMS), "misfit")
+    assert advice in str(discover(biased, T, **TRUE_TERMS).warnings[0])
     model = discover(biased, T, offsets=True, **TRUE_TERMS)
     assert model.offsets["x"].value == pytest.approx(0.5, abs=0.03)
     assert not model.warnings

@@ -107,7 +107,7 @@ def test_white_noise_gives_no_equations(columns, level):
 
 def test_missing_terms_are_noticed():
     model = discover(noisy(VAN_DER_POL.trajectory(T / 2)), T / 2, degree=2)
-    assert "misfit" in codes(model) and "raise degree" in str(model)
+    assert codes(model) & {"misfit", "correlated-residuals"} and "raise degree" in str(model)
 
 
 def test_correlated_noise_is_noticed():

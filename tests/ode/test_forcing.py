@@ -153,7 +153,7 @@ def test_a_missing_term_is_not_called_forcing():
     x = solve(lambda _, s: [s[1], 0.5 * (1 - s[0] ** 2) * s[1] - s[0]], [-2, 1], t)
     model = discover(noisy(x), t, degree=1)
     assert not model.diffusion.any()
-    assert "misfit" in codes(model)
+    assert "Terms may be missing" in str(model.warnings[0])
 
 
 def test_a_drifting_sensor_is_not_called_forcing_and_widens_the_errors():
@@ -166,6 +166,25 @@ def test_a_drifting_sensor_is_not_called_forcing_and_widens_the_errors():
     plain = discover(x + white, 0.04, **options)
     ratios = model.std[model.std > 0] / plain.std[plain.std > 0]
     np.testing.assert_allclose(ratios, np.sqrt(1.8 / 0.2), rtol=0.3)
+
+
+def test_kicks_that_depend_on_the_states_are_named():
+    """They fade towards the unit circle, and so pass for a drift that leads there."""
+    rng, path = np.random.default_rng(0), [np.array([0.3, 0.0])]
+    for kick in rng.normal(size=(20 * 1500, 2)) * np.sqrt(H / 20):
+        x = path[-1]
+        path.append(x - 0.1 * x * H / 20 + 0.6 * max(1 - x @ x, 0) * kick)
+    model = discover(noisy(np.array(path[::20]), 0.02), H, degree=3)
+    assert "uneven-forcing" in codes(model)
+
+
+def test_a_slow_flaw_of_a_precise_sensor_is_not_called_forcing():
+    t = np.linspace(0, 10, 500)
+    x = solve(lambda _, s: [s[1], -2 * s[0]], [1, 0], t)
+    wander = 0.03 * np.c_[np.sin(1.3 * t), np.cos(0.9 * t) * np.sin(2.9 * t)]
+    model = discover(noisy(x + wander, 0.002), t, names=["x", "y"], degree=2)
+    assert_equations(model, {("x", "y"): 1, ("y", "x"): -2})
+    assert not model.diffusion.any()
 
 
 def test_intervals_allow_for_forcing_that_is_too_faint_to_prove():

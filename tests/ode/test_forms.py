@@ -126,9 +126,9 @@ def test_every_family_is_offered_somewhere_with_the_right_slopes_in_its_constant
     offered = list(shapes(points, range(4), 0))
     assert {shape.family for shape in offered} == set(FAMILIES)
     for shape in offered:
-        at = np.full(len(shape.priors), 0.2)
+        at = np.full((1, 2), 0.2)
         value, *slopes = shape.values(points, at, slopes=True)
-        assert np.isfinite(value).all()
-        for step, slope in zip(1e-6 * np.eye(len(at)), slopes, strict=True):
+        assert np.isfinite(value).all() and len(slopes) == len(shape.priors)
+        for step, slope in zip(1e-6 * np.eye(2)[: len(slopes)], slopes, strict=True):
             change = shape.values(points, at + step)[0] - shape.values(points, at - step)[0]
             np.testing.assert_allclose(slope, change / 2e-6, rtol=1e-5, atol=1e-7)

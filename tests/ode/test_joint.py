@@ -10,16 +10,19 @@ from scipy import stats
 from scipy.linalg import block_diag
 
 from eqfinder.data.records import read_record
+from eqfinder.ode.joint import fit as fitting
 from eqfinder.ode.joint.blocks import Cholesky
 from eqfinder.ode.joint.collocation import Defect
 from eqfinder.ode.joint.fit import linearise, refine
 from eqfinder.ode.joint.grid import make_grid
 from eqfinder.ode.joint.linearisation import START_WIDTH
 from eqfinder.ode.joint.noise_model import NoiseModel
+from eqfinder.ode.joint.price import addition
 from eqfinder.ode.joint.smoothing import smooth
 from eqfinder.ode.joint.start import set_up
 from eqfinder.ode.knowledge import Knowledge, specify
 from eqfinder.ode.runs import split_runs
+from eqfinder.ode.search.beam import Bases, Dictionary, grow
 from eqfinder.ode.search.moves import Landscape
 
 
@@ -113,6 +116,70 @@ def test_the_search_finds_the_best_of_all_supports(seed):
     winner = landscape.explore(landscape.eliminate(everything))
     supports = [s for size in range(7) for s in combinations(everything, size)]
     assert winner == min(supports, key=lambda support: landscape.guess(support).score)
+
+
+def cycle_and_first_guess():
+    t = np.linspace(0, 8, 81)
+    problem, start = prepare(
+        noisy(predator_prey(t)), t, terms={"x": ["x", "x*y"], "y": ["y", "x*y"]}
+    )
+    return problem, replace(start, support=(0, 1, 2, 3))
+
+
+def test_a_fit_says_why_it_stopped():
+    problem, start = cycle_and_first_guess()
+    best = refine(problem, start)
+    assert best.stop == "converged"
+    assert refine(problem, start, steps=1).stop == "out of steps"
+    assert (
+        refine(problem, replace(start, support=(0,)), give_up_above=best.score).stop == "hopeless"
+    )
+    with np.errstate(all="ignore"):
+        failed = refine(problem, replace(start, states=np.nan * start.states))
+    assert (failed.stop, failed.score) == ("failed", np.inf)
+
+
+def test_a_step_that_leads_astray_is_rejected(monkeypatch):
+    problem, start = cycle_and_first_guess()
+    best, take, shares = refine(problem, start), fitting._take, []
+
+    def overshoot(problem, step, share):
+        """The first full step lands where nothing can be evaluated."""
+        shares.append(share)
+        fit = take(problem, step, share)
+        return replace(fit, states=np.nan * fit.states) if len(shares) == 1 else fit
+
+    monkeypatch.setattr(fitting, "_take", overshoot)
+    with np.errstate(all="ignore"):
+        again = refine(problem, start)
+    assert shares[:3] == [1, 0.5, 1] and again.converged
+    assert again.score == pytest.approx(best.score, abs=0.5)
+
+
+@pytest.mark.parametrize(("gradient", "schur"), [(300, 100), (40, 1000), (5000, 400), (3, 500)])
+def test_the_price_of_a_term_matches_quadrature(gradient, schur):
+    w = np.linspace(-30, 30, 200_001)
+    best = gradient**2 / (2 * schur)
+    evidence = np.trapezoid(np.exp(gradient * w - schur * w**2 / 2 - best) * stats.cauchy.pdf(w), w)
+    change = addition(np.array(gradient), np.array(schur))
+    assert change == pytest.approx(-np.log(evidence) - best, abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_beam_finds_the_best_subset_of_each_size(seed):
+    rng = np.random.default_rng(seed)
+    columns = 30 * (rng.normal(size=(20, 9)) + 2 * rng.normal(size=(20, 1)))
+    target, cost = columns[:, :3] @ [1, -1, 0.5] + rng.normal(size=20), rng.uniform(0, 3, 9)
+    empty = Bases(np.zeros((1, 0, 20)), target[None], np.zeros(1), cost[None], [frozenset()])
+
+    def score(subset):
+        theta = columns[:, subset]
+        w = np.linalg.lstsq(theta, target)[0]
+        occam = np.linalg.slogdet(theta.T @ theta)[1] / 2 - stats.cauchy.logpdf(w).sum()
+        return np.sum((target - theta @ w) ** 2) / 2 + occam + cost[list(subset)].sum()
+
+    for size, beam in zip((1, 2, 3), grow(Dictionary(columns, np.arange(9)), empty), strict=False):
+        assert tuple(sorted(beam[0].added)) == min(combinations(range(9), size), key=score)
 
 
 def test_the_smoother_recovers_a_sine_its_rate_and_the_noise():

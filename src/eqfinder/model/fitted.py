@@ -86,6 +86,7 @@ class Sensor:
     kind: str  # of its noise
     noise: float
     limits: Interval
+    discrepancy: float = 0.0  # what the equations leave over besides the noise, if allowed for
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from html import escape
+from itertools import pairwise
 
 import numpy as np
 
 from eqfinder.arrays import Array
 from eqfinder.model.fitted import Fitted
 from eqfinder.model.solution import Solution
-from eqfinder.results import Estimate
+from eqfinder.results import Estimate, Size
 from eqfinder.terms import formatting
 from eqfinder.terms.expressions import nodes
 from eqfinder.terms.formatting import digits, listed, percent, with_error
@@ -106,8 +107,7 @@ def _tables(model: Fitted) -> Iterator[Table]:
         yield "Rival models", [["probability", "differs by"], *rivals]
     sizes, previous = [], None
     for size in model.sizes:
-        pairs = zip(model.names, size.terms, strict=True)
-        entries = [f"{term} in {name}'" for name, terms in pairs for term in terms]
+        entries = _entries_of(model, size)
         change = "" if previous is None else _difference(previous, entries)
         chosen = " (chosen)" * (set(entries) == set(own))
         error = f"{digits(100 * size.error, 3)}%" if size.error < 1 else ">100%"
@@ -173,6 +173,8 @@ def _facts(model: Fitted, solution: Solution | None, horizon: Horizon) -> Iterat
     alike = len({sensor.kind for sensor in sensors}) == 1
     levels = [f"{s.name} {digits(s.noise, 3)}" + f" ({s.kind})" * (not alike) for s in sensors]
     yield "Noise" + f" ({model.noise_model})" * alike + f": {', '.join(levels)}."
+    if any(sensor.discrepancy for sensor in sensors):
+        yield _discrepancy(model)
     if solution and solution.diverges:
         yield "Solved from the fitted start, the equations blow up within the record."
     elif solution:
@@ -204,6 +206,25 @@ def _facts(model: Fitted, solution: Solution | None, horizon: Horizon) -> Iterat
         yield f"Time is the column {trace.time_label}."
     if model.sizes:
         yield f"Probability of this model among those tried: {model.probability:.2f}."
+
+
+def _discrepancy(model: Fitted) -> str:
+    """How much of the residuals is no white noise, and what a longer law would make of it."""
+    levels = ", ".join(f"{s.name} {digits(s.discrepancy, 2)}" for s in model._sensors)
+    words = f"Discrepancy beyond the noise: {levels}. The errors allow for it."
+    own = set(_entries(model))
+    for size, longer in pairwise(model.sizes):
+        if set(_entries_of(model, size)) == own and longer.error < size.error:
+            words += (
+                f" One more term would bring the error from {percent(size.error)} to about "
+                f"{percent(longer.error)} of the spread, which is too little to be trusted."
+            )
+    return words
+
+
+def _entries_of(model: Fitted, size: Size) -> list[str]:
+    pairs = zip(model.names, size.terms, strict=True)
+    return [f"{term} in {name}'" for name, terms in pairs for term in terms]
 
 
 def _row(cells: list[str], tag: str) -> str:

@@ -6,17 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from eqfinder.arrays import Array
+from eqfinder.arrays import TINY, Array, rms
 from eqfinder.data.records import Record
 from eqfinder.model.fitted import Path, Posterior, Sensor, Trace, as_interval
 from eqfinder.model.model import Model
-from eqfinder.ode.joint.fit import Fit, as_one_trajectory, covariance_root, readings
-from eqfinder.ode.joint.forcing import diffusion, examine, root_over_slack
+from eqfinder.ode.joint.discrepancy import spectra
+from eqfinder.ode.joint.fit import Fit, covariance_root, readings
+from eqfinder.ode.joint.forcing import diffusion, examine, is_forced, root_over_slack
 from eqfinder.ode.joint.linearisation import Linearisation
 from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.search.dictionary import form_term
 from eqfinder.ode.search.inference import Inference
 from eqfinder.ode.verdict import doubts, misfit
+from eqfinder.ode.verdict.causes import is_a_map
 from eqfinder.results import Doubt, Estimate, Size
 from eqfinder.system.system import System
 from eqfinder.terms.expressions import ZERO, substitute
@@ -38,12 +40,9 @@ def summarise(
         view, root = covariance_root(problem, fit)
         forcing, wide = examine(problem, fit, view), root_over_slack(problem, fit, root)
         model = summary.model(rank, fit, view, wide)
-        if misfit.is_random(problem, fit, forcing, model):
+        if is_forced(problem, fit, forcing) and not is_a_map(problem):
             size = diffusion(problem, fit.slack) * forcing.is_evident
             model = replace(model, diffusion=size, _diffusion_std=size * forcing.relative_error)
-        elif (shown := as_one_trajectory(problem, fit)) is not fit:
-            wide = np.vstack([wide, (shown.scaled - fit.scaled)[fit.free]])
-            model = summary.model(rank, shown, view, wide)
         warnings = (
             *misfit.about_solution(problem, fit, forcing, model, diagnose=rank == 0),
             *doubts.about_fit(problem, spec, fit, root, inference.noise_model.kind),
@@ -127,11 +126,18 @@ class Summary:
         """A model with no warnings, whose errors are those that `root` gives the unknowns."""
         record, spec, inference = self._record, self._spec, self._inference
         problem, grid = inference.problem, inference.problem.grid
-        unknowns, n = problem.unknowns, len(problem.spread) - len(spec.varying)
+        unknowns, n = problem.unknowns, len(problem.spread)
         values, errors = unknowns.unpack(fit.scaled), unknowns.errors(fit.scaled, fit.free, root)
         stds, noise = np.linalg.norm(errors.constants, axis=0), fit.noise * inference.noise_gain
+        left_over = np.zeros(len(noise))
+        if problem.sensors.discrepant:
+            noise, left_over = np.transpose(
+                [(own.white, own.discrepancy) for own in spectra(problem, fit)]
+            )
         # Skew sharpens where the noise's peak lies, but the offset is its mean.
-        of_mean = np.sqrt((noise**2 - fit.noise**2) / problem.sensors.counts.clip(1))
+        of_mean = fit.noise * np.sqrt(
+            (inference.noise_gain**2 - 1) / problem.sensors.counts.clip(1)
+        )
         offsets = {
             record.names[s]: Estimate(float(values.constants[c]), math.hypot(stds[c], of_mean[s]))
             for s, c in enumerate(problem.offsets)
@@ -144,22 +150,16 @@ class Summary:
         shown |= values.coefficients.any(axis=0)
         state_std, end_root = view.state_errors(root)
         end_state = fit.states[:, grid.last].T
-        for j, logarithmic in enumerate(spec.varying.values(), n):
-            if logarithmic:
-                end_state[:, j] = np.exp(end_state[:, j])
-                end_root[..., j] *= end_state[:, j, None]
-        balanced = (
-            view.jacobian[:n, :n] * (problem.spread[:n] / problem.spread[:n, None])[..., None]
-        )
+        balanced = view.jacobian * (problem.spread / problem.spread[:, None])[..., None]
         fastest = np.sqrt((balanced**2).sum(axis=(0, 1)).max())
         std = np.linalg.norm(errors.coefficients, axis=0)
         return Model(
             names=self._variables[:n],
             terms=tuple(labels[shown].tolist()),
             inputs=record.input_names,
-            coefficients=values.coefficients[:n, shown],
+            coefficients=values.coefficients[:, shown],
             std=std[:, shown],
-            inclusion=self._inclusion[:n, shown],
+            inclusion=self._inclusion[:, shown],
             constants={
                 k: Estimate(float(values.constants[c]), float(stds[c])) for k, c in named.items()
             },
@@ -173,16 +173,24 @@ class Summary:
             warnings=(),
             _system=self._system(named, shown, values.coefficients, std),
             _diffusion_std=np.zeros(n),
-            _states=fit.states[:n, grid.node[self._rows]].T,
+            _states=fit.states[:, grid.node[self._rows]].T,
             _trace=self._trace,
             _sensors=tuple(
-                Sensor(name, str(label), kind, float(level), as_interval(*limits))
-                for name, label, kind, level, limits in zip(
+                Sensor(
+                    name,
+                    str(label),
+                    kind,
+                    float(level),
+                    as_interval(*limits),
+                    discrepancy=float(rest),
+                )
+                for name, label, kind, level, limits, rest in zip(
                     record.names,
                     record.labels,
                     self._kinds(),
                     noise,
                     spec.noise.limits,
+                    left_over,
                     strict=False,
                 )
             ),
@@ -190,17 +198,17 @@ class Summary:
                 t=grid.t,
                 first=tuple(grid.first.tolist()),
                 runs=tuple(np.searchsorted(grid.last, grid.first).tolist()),
-                states=fit.states[:n].T,
-                std=state_std[:n].T,
+                states=fit.states.T,
+                std=state_std.T,
             ),
             _posterior=Posterior(
-                coefficient_root=errors.coefficients[:, :n][..., shown],
+                coefficient_root=errors.coefficients[..., shown],
                 constant_root=errors.constants[:, held],
                 time=grid.t[grid.last],
                 state=end_state,
                 state_root=end_root,
-                diffusion=diffusion(problem, fit.slack)[:n],
-                step=float(min(EXPLICIT_STEP / max(fastest, 1e-300), 2 * grid.step)),
+                diffusion=diffusion(problem, fit.slack),
+                step=float(min(EXPLICIT_STEP / max(fastest, TINY), 2 * grid.step)),
             ),
             _inline=tuple(name for name, c in named.items() if c >= len(spec.constants)),
             _bounds={name: as_interval(*unknowns.range(c)) for name, c in named.items()},
@@ -209,20 +217,17 @@ class Summary:
 
 def _sizes(inference: Inference, labels: Array) -> tuple[Size, ...]:
     problem, best, landscape = inference.problem, inference.fits[0], inference.landscape
-    if landscape is None:
-        return ()
     sensors = problem.sensors
-    real = slice(len(inference.noise_model.least))
     miss = np.where(sensors.used, problem.grid.y - readings(problem, best), 0)
-    squares = float(np.sum((sensors.weight * (miss / best.noise[:, None]) ** 2)[real]))
-    squares = max(squares, 1.0) - landscape.guess(best.support).misfit
-    noise = np.sqrt(np.mean((inference.noise_gain * best.noise / sensors.spread)[real] ** 2))
+    squares = np.sum(sensors.weight * (miss / best.noise[:, None]) ** 2)
+    squares -= landscape.guess(best.support).misfit
+    noise = rms(inference.noise_gain * best.noise / sensors.spread)
     sizes = []
     for guess in landscape.best_by_size(best.support):
         scaled = np.zeros(len(best.scaled))
         scaled[list(guess.support)] = guess.mode
         coefficients = problem.unknowns.unpack(scaled).coefficients
         terms = tuple(tuple(labels[row != 0].tolist()) for row in coefficients)
-        error = noise * np.sqrt(max(squares + guess.misfit, 0) / sensors.counts[real].sum())
+        error = noise * np.sqrt(max(squares + guess.misfit, 0) / sensors.counts.sum())
         sizes.append(Size(problem.unknowns.size(guess.support), float(error), terms))
     return tuple(sizes)

@@ -118,11 +118,6 @@ class Candidates:
         entries = zip(keys, map(bytes, self.direction[support]), strict=True)
         return frozenset([*entries, len(self.constants_of(support))])
 
-    def is_multilinear(self, support: Array) -> bool:
-        """Whether no term bends: none holds a power or a function."""
-        monomials = [self._monomials[i] for i in self.term[support]]
-        return all(powers is not None and set(powers.values()) <= {1} for powers in monomials)
-
     def pool(self, state: int) -> Array:
         """The optional candidates that enter one equation, standard forms apart."""
         return np.flatnonzero((self.direction[:, state] != 0) & ~self.kept & ~self.is_form)

@@ -1,9 +1,7 @@
 """How far states on the nodes are from obeying the equations, and the slopes of that defect.
 
 The rule is Hermite-Simpson's. It has fourth order, is stable on stiff models, and joins only
-two nodes, so uneven steps and short runs need no special stencils. On a very stiff model its
-midpoint magnifies every error of the states, so there the midpoint is the plain mean, and the
-defect is measured as the error that it leaves in the next state.
+two nodes, so uneven steps and short runs need no special stencils.
 """
 
 import numpy as np
@@ -78,21 +76,14 @@ class Defect:
         self._h = h = grid.h
         self.nodes = nodes = Rates(candidates, values, wanted, states, grid.drive)
         f_left, f_right = nodes.f[:, :-1], nodes.f[:, 1:]
-        curved = h * (not grid.stiff)
-        self.between = (states[:, :-1] + states[:, 1:]) / 2 + curved / 8 * (f_left - f_right)
+        self.between = (states[:, :-1] + states[:, 1:]) / 2 + h / 8 * (f_left - f_right)
         self.middle = middle = Rates(candidates, values, wanted, self.between, grid.drive_between)
         self.e = np.diff(states) - h / 6 * (f_left + 4 * middle.f + f_right)
-        self._bend = h * curved / 12 * middle.jacobian
+        self._bend = h * h / 12 * middle.jacobian
         shared, identity = h / 3 * middle.jacobian, np.eye(len(states))[:, :, None]
         j_left, j_right = nodes.jacobian[..., :-1], nodes.jacobian[..., 1:]
         self.by_left = -identity - shared - h / 6 * j_left - times(self._bend, j_left)
         self.by_right = identity - shared - h / 6 * j_right + times(self._bend, j_right)
-        self._inverse = None
-        if grid.stiff:
-            self._inverse = np.linalg.inv(self.by_right.transpose(2, 0, 1)).transpose(1, 2, 0)
-            self.e = np.einsum("ijk,jk->ik", self._inverse, self.e)
-            self.by_left = times(self._inverse, self.by_left)
-            self.by_right = np.broadcast_to(identity, self.by_right.shape)
 
     def integrated(self, own: Array, constants: Array, unit: Array) -> Array:
         """Minus the slope of e in each unknown: in essence, its term's integral over each step."""
@@ -103,4 +94,4 @@ class Defect:
         total += right
         total *= self._h / 6
         total += apply(self._bend, left - right)
-        return total if self._inverse is None else apply(self._inverse, total)
+        return total

@@ -15,23 +15,23 @@ from eqfinder.ode.joint.unknowns import Support, Unknowns
 from eqfinder.terms.library import tabulate
 
 SLACK_COST = 0.4  # nats per factor e of slack: other things equal, we believe in exact equations
-MOST_SLACK = 30.0  # random forcing can far exceed the smoothed rate
 FAINT = 32.0  # forcing that, over a run, adds up to this many standard errors of its mean
 COUPLED = 20.0  # degrees of freedom from which slack and noise trade against each other
-CLOSE_ENOUGH = 0.005  # of a sensor's spread: a miss that no plot would show
+NEWTON_RANGE = 0.3  # change in their logarithms, below which the score is a parabola in them
 CLEAR_OF_LIMIT = 1.5  # noise deviations; there a limit shifts the mean error by only 0.14 of one
 # In spreads of a state, or factors of e in a constant. Further off, a linearisation says nothing.
 TRUST_RADIUS = 2.0
 RESOLUTION = 1e-3  # of a spread: moves of the states below it never keep a fit from ending
-TIGHT_MARGIN = 2.0  # nats within which a fit with no slack is followed up
-FAR_MARGIN = 150.0  # nats behind the best past which a model leads nowhere
-HOPELESS = 10.0  # nats past the limit, which dropping the slack does not make up
-# Of the tolerance. Nothing checks a fit's last step, so it must be short where constants bend it.
-LAST_STEP = 1 / 30
-PATIENCE = 5  # steps, after which a fit may end on less proof
+RIVAL_MARGIN = 7.0  # nats behind the best within which a model still counts as a rival
+TOLERANCE = 0.5  # nats from the optimum, within which one more step is taken on trust
+MOST_STEPS = 25
+OPTIMISM = 2.0  # times the nats that a step should gain, which a fit may yet gain in all
+LEAST_SHARE = 1 / 16  # of a step; if even that much makes things worse, the fit has stalled
+MOST_FACTOR = 10.0  # by which one step may change a noise or a slack
 NUDGE = 1e-6  # of a step, over which a slope is taken
 
 Learn: TypeAlias = Literal["nothing", "noise", "both"]  # of the noise and the slack
+Stop: TypeAlias = Literal["converged", "hopeless", "stalled", "out of steps", "failed"]
 
 
 @dataclass(frozen=True)
@@ -44,19 +44,29 @@ class Fit:
     noise: Array  # (s,) standard deviation of each sensor's noise
     slack: Array  # (n,) model error, as a share of the rate
     score: float = np.inf  # minus the log posterior of the support; lower is better
-    converged: bool = False
+    stop: Stop | None = None  # why `refine` ended
     imposed: bool = True  # the slack was set to guide the search, and is no estimate
 
     @property
     def free(self) -> Array:
         return np.array(self.support, dtype=int)
 
+    @property
+    def converged(self) -> bool:
+        return self.stop == "converged"
+
 
 class Step(NamedTuple):
-    fit: Fit
-    length: float  # as a chi-square
-    expected_gain: float  # from the new noise and slack, in nats
-    promised: float  # the part of the score that rests on the unknowns' move
+    """Where the linearisation at one fit leads."""
+
+    origin: Fit
+    target: Fit  # with the score that is predicted there
+    distance: float  # in nats: half the chi-square of the move of the states, or of the unknowns
+    gain: float  # in nats, expected of the new noise and slack
+
+    @property
+    def remaining(self) -> float:
+        return self.distance + self.gain
 
 
 def readings(problem: Problem, fit: Fit) -> Array:
@@ -71,7 +81,8 @@ def residuals(problem: Problem, fit: Fit) -> list[Array]:
     those samples are left out.
     """
     sensors, in_time = problem.sensors, np.argsort(problem.grid.node, kind="stable")
-    y, signal, scale = problem.grid.y, readings(problem, fit), np.sqrt(sensors.weight)
+    y, signal = problem.grid.y, readings(problem, fit)
+    scale = np.sqrt(sensors.weight / sensors.independent[:, None])
     clear = sensors.used.copy()
     for s, side in product(np.flatnonzero(sensors.side.any(axis=1)), (-1, 1)):
         if len(bounds := side * y[s, sensors.side[s] == side]):
@@ -86,7 +97,7 @@ def faint_slack(problem: Problem, fit: Fit) -> Array:
     noise = np.maximum(
         problem.sensors.by_state(fit.noise, len(fit.slack)), RESOLUTION * problem.spread
     )
-    return FAINT * noise / (problem.rate * problem.grid.ticks.sum() / len(problem.grid.first))
+    return FAINT * noise / (problem.rate * problem.grid.h.sum() / len(problem.grid.first))
 
 
 def tilt(problem: Problem, fit: Fit, view: Linearisation) -> Array:
@@ -136,40 +147,31 @@ def refine(
     problem: Problem,
     fit: Fit,
     *,
-    steps: int = 25,
+    steps: int = MOST_STEPS,
     learn: Learn = "both",
     give_up_above: float = np.inf,
-    tolerance: float = 0.3,
+    tolerance: float = TOLERANCE,
 ) -> Fit:
-    """Take Gauss-Newton steps from `fit`, until they gain less than `tolerance` nats."""
-    best = replace(fit, score=np.inf, converged=False)
-    last_score, last_length, damping = np.inf, np.inf, 1.0
-    bends = len(problem.unknowns.adjustable(fit.free)) > 0
-    for count in range(steps):
-        try:
-            with np.errstate(all="ignore"):
-                fit, length, expected_gain, promised = _step(problem, fit, learn, damping)
-        except np.linalg.LinAlgError:
-            break
-        if not np.isfinite(fit.score):
-            break
-        if fit.score + promised < best.score:  # a fit that never arrives gets no credit in advance
-            best = replace(fit, score=fit.score + promised)
-        gain = abs(last_score - fit.score)
-        # A first step proves less, unless the unknowns were already where it would put them.
-        is_small = length < (10 if promised < tolerance / 10 else 3 if count else 1 / 3) * tolerance
-        if bends and count <= PATIENCE:
-            is_small &= promised < LAST_STEP * tolerance
-        has_stalled = count > PATIENCE and gain < tolerance / 10
-        if is_small and (expected_gain < tolerance or has_stalled):
-            return replace(fit, score=fit.score - length / 2, converged=True)
-        best_case = fit.score - length - 3 * expected_gain - 2 * gain
-        if best_case > give_up_above:
-            break
-        overshot = length > max(last_length, tolerance) or fit.score > last_score
-        damping = max(damping / 2, 0.25) if overshot else min(1.5 * damping, 1.0)
-        last_score, last_length = fit.score, length
-    return best
+    """Take Gauss-Newton steps from `fit`, and say in the result's `stop` why they ended.
+
+    A step is accepted if it lowers the predicted score or brings the optimum nearer. The misfit at
+    the new point is no guide: with little slack even a good step leaves large defects for the next.
+    A rejected step is tried again at half its length.
+    """
+    step, share = _plan(problem, fit, learn), 1.0
+    if step is None:
+        return replace(fit, score=np.inf, stop="failed")
+    while (stop := _reason_to_stop(step, share, steps, give_up_above, tolerance)) is None:
+        trial, steps = _plan(problem, _take(problem, step, share), learn), steps - 1
+        if trial and (trial.target.score < step.target.score or trial.remaining < step.remaining):
+            step, share = trial, min(2 * share, 1.0)
+        else:
+            share /= 2
+    if stop == "converged":
+        return replace(_take(problem, step, 1.0), stop=stop)
+    # A score predicted from far away is not to be trusted, so it pays for the distance.
+    score = step.target.score + 2 * step.distance
+    return replace(_take(problem, step, share), score=score, stop=stop)
 
 
 def settle(problem: Problem, fit: Fit, give_up_above: float = np.inf) -> Fit:
@@ -177,40 +179,17 @@ def settle(problem: Problem, fit: Fit, give_up_above: float = np.inf) -> Fit:
 
     The evidence often has two peaks in the slack, and small steps find only the nearer one.
     """
-    if fit.imposed and problem.strained(fit.slack).any():
-        # Slack on its way to nothing takes a dozen steps to get there, so try that end first.
-        first = refine(problem, fit, steps=2, give_up_above=give_up_above)
-        if (first.slack <= fit.slack).all() and first.score < give_up_above + FAR_MARGIN:
-            tight = replace(first, slack=problem.least_slack, imposed=True)
-            tight = refine(problem, tight, steps=4, learn="nothing", give_up_above=first.score)
-            if tight.converged and tight.score < first.score - HOPELESS:
-                first = tight
-        fit = first if np.isfinite(first.score) else fit
     fit = refine(problem, fit, give_up_above=give_up_above)
-    if fit.score < give_up_above + HOPELESS and (fit.slack > 3 * problem.least_slack).any():
-        tight, limit = replace(fit, slack=problem.least_slack), fit.score + TIGHT_MARGIN
-        tight = refine(problem, tight, steps=8, learn="noise", give_up_above=limit)
-        if tight.score < limit:
-            return min(fit, refine(problem, tight), key=lambda fit: fit.score)
+    if fit.stop != "hopeless" and problem.strained(fit.slack).any():
+        tight = without_slack(problem, fit, give_up_above=fit.score)
+        return min(fit, tight, key=lambda fit: fit.score)
     return fit
 
 
-def as_one_trajectory(problem: Problem, fit: Fit) -> Fit:
-    """The fit with no slack, if one exact solution follows the record all but perfectly.
-
-    On precise data the slack mostly chases small, slow errors of the sensor. The solution that
-    a simulation can reproduce is then the more useful one to report.
-    """
-    close = CLOSE_ENOUGH * problem.sensors.spread
-    unbroken = (problem.grid.steady == (problem.grid.h > 0)).all()
-    if unbroken and problem.strained(fit.slack).any() and (fit.noise < close).all():
-        rigid = replace(problem, least_slack=problem.least_slack / 30)
-        tight = refine(
-            rigid, replace(fit, slack=problem.least_slack, imposed=True), steps=12, learn="noise"
-        )
-        if tight.converged and (tight.noise < close).all():
-            return tight
-    return fit
+def without_slack(problem: Problem, fit: Fit, give_up_above: float = np.inf) -> Fit:
+    """The same terms fitted as one exact solution, whose miss then counts as noise."""
+    tight = replace(fit, slack=problem.least_slack)
+    return refine(problem, tight, learn="noise", give_up_above=give_up_above)
 
 
 class Solved(NamedTuple):
@@ -239,36 +218,58 @@ def solve(problem: Problem, fit: Fit) -> Solved:
     return Solved(view, mode, root, move, squares, score)
 
 
-def _step(problem: Problem, fit: Fit, learn: Learn, damping: float) -> Step:
-    view, mode, root, move, squares, score = solve(problem, fit)
-    free, sensors, n, start = fit.free, problem.sensors, len(fit.slack), fit.scaled[fit.free]
-
-    noise, weight = sensors.by_state(fit.noise, n), sensors.by_state(sensors.pooled[0], n)
-    typical = np.maximum(noise, RESOLUTION * problem.spread)[:, None]
-    empty = np.maximum(noise, 10 * RESOLUTION * problem.spread)[:, None]  # nodes count a little
-    length = float((move**2 * np.maximum(weight / typical**2, 0.01 / empty**2)).sum())
-    share = damping / max(1.0, np.abs(move / problem.spread[:, None]).max() / TRUST_RADIUS)
-    factors = ((mode - start) * problem.unknowns.unit[free])[problem.unknowns.logarithmic[free]]
-    share = min(share, damping / max(1.0, np.abs(factors).max(initial=0) / TRUST_RADIUS))
-    scaled = _moved_by(problem, fit, share * (mode - start))
-    noise, slack, gain = fit.noise, fit.slack, 0.0
-    if learn != "nothing":
-        noise, slack, gain = _learn(problem, fit, view, root, squares, learn, damping)
-    # A score predicted from far away is not to be trusted, so it pays for the distance.
-    moved = Fit(fit.support, scaled, fit.states + share * move, noise, slack, score + length / 2)
-    promised = np.sum(np.linalg.solve(root.T, mode - start) ** 2) / 2
-    moved = replace(moved, imposed=fit.imposed and learn != "both")
-    return Step(moved, length, gain, float(promised))
+def _reason_to_stop(
+    step: Step, share: float, steps_left: int, give_up_above: float, tolerance: float
+) -> Stop | None:
+    if step.remaining < tolerance:
+        return "converged"
+    if step.target.score - OPTIMISM * step.remaining > give_up_above:
+        return "hopeless"
+    if share < LEAST_SHARE:
+        return "stalled"
+    return "out of steps" if steps_left <= 1 else None
 
 
-def _moved_by(problem: Problem, fit: Fit, step: Array) -> Array:
+def _plan(problem: Problem, fit: Fit, learn: Learn) -> Step | None:
+    """The Gauss-Newton step from a fit, or None if the equations overflow there."""
+    try:
+        solved = solve(problem, fit)
+        noise, slack, gain = _learn(problem, fit, solved, learn)
+    except np.linalg.LinAlgError:
+        return None
+    sensors, n, scaled = problem.sensors, len(fit.slack), fit.scaled.copy()
+    scaled[fit.free] = solved.mode
+    known_to = np.maximum(sensors.by_state(fit.noise, n), RESOLUTION * problem.spread)
+    by_sensor = (solved.move / known_to[:, None]) ** 2 * sensors.by_state(sensors.pooled[0], n)
+    by_spread = (solved.move / problem.spread[:, None]) ** 2  # where nothing was measured
+    by_unknown = np.linalg.solve(solved.root.T, solved.mode - fit.scaled[fit.free]) ** 2
+    distance = max(np.maximum(by_sensor, by_spread).sum(), by_unknown.sum()) / 2
+    imposed = fit.imposed and learn != "both"
+    states = fit.states + solved.move
+    target = Fit(fit.support, scaled, states, noise, slack, solved.score, imposed=imposed)
+    return Step(fit, target, distance, gain) if np.isfinite(solved.score + distance) else None
+
+
+def _take(problem: Problem, step: Step, share: float) -> Fit:
+    """The fit a share of the way along a step, as far as the linearisation can be trusted."""
+    old, new, unknowns = step.origin, step.target, problem.unknowns
+    noise, slack = (
+        a * (b / a) ** share for a, b in ((old.noise, new.noise), (old.slack, new.slack))
+    )
+    move, change = new.states - old.states, new.scaled - old.scaled
+    factors = np.abs(change * unknowns.unit)[unknowns.logarithmic].max(initial=0)
+    share /= max(1, max(np.abs(move / problem.spread[:, None]).max(), factors) / TRUST_RADIUS)
+    scaled = _moved_by(problem, old, share * change)
+    return replace(new, scaled=scaled, states=old.states + share * move, noise=noise, slack=slack)
+
+
+def _moved_by(problem: Problem, fit: Fit, change: Array) -> Array:
     """The unknowns after a step that is straight in the size of each term, not in its coefficient.
 
     The data fix the size of c*x**p far better than c or p, so the two lie in a curved valley, and
     a step along its tangent can even change the sign of c. To first order this is the same step.
     """
-    candidates, change = problem.candidates, np.zeros(len(fit.scaled))
-    change[fit.free] = step
+    candidates = problem.candidates
     scaled, own = fit.scaled + change, problem.unknowns.adjustable(fit.free)
     if len(own):
         terms = [candidates.terms[i] for i in candidates.term[own].tolist()]
@@ -279,37 +280,27 @@ def _moved_by(problem: Problem, fit: Fit, step: Array) -> Array:
     return scaled
 
 
-def _learn(
-    problem: Problem,
-    fit: Fit,
-    view: Linearisation,
-    root: Array,
-    squares: ChiSquares,
-    learn: Learn,
-    damping: float,
-) -> tuple[Array, Array, float]:
+def _learn(problem: Problem, fit: Fit, solved: Solved, learn: Learn) -> tuple[Array, Array, float]:
     """A better noise and slack, and the nats that they should gain.
 
-    MacKay's rule scales each deviation until its chi-square meets its degrees of freedom.
+    MacKay's rule scales each variance until its chi-square meets its degrees of freedom.
     """
-    sensors, n = problem.sensors, len(fit.slack)
-    noise_freedom, slack_freedom = view.freedom(root)
-    freedom = np.r_[np.maximum(slack_freedom, 0) + SLACK_COST, np.maximum(noise_freedom, 0.1)]
-    found = np.r_[squares.slack, squares.for_noise + 1]
-    change = np.log(np.maximum(found, 1e-300) / freedom)
-    # The rule's own power of 1/2 crawls while the slack has few degrees of freedom.
-    power = 1.25 - 0.75 * freedom[:n] / (np.count_nonzero(problem.grid.steady) + SLACK_COST)
-    change[:n] = np.clip(power * change[:n], -np.log(10), np.log(10)) * damping
-    change[n:] = np.clip(change[n:] / 2, np.log(0.05), np.log(3))
-    rigid = problem.exact | (problem.rigid or learn == "noise")
-    coupled = ~rigid & (freedom[:n] > COUPLED)
-    both = np.r_[coupled, sensors.learnt & (fit.noise > sensors.least_noise)]
-    if coupled.any() and np.abs(change[both]).max() < 0.3:
-        # It also crawls along the valley in which the two trade, so Newton's method ends the job.
-        newton = np.linalg.solve(view.information(coupled, both[n:]), (found - freedom)[both])
-        change[both] = damping * newton / max(1.0, np.abs(newton).max())
+    if learn == "nothing":
+        return fit.noise, fit.slack, 0.0
+    sensors, view, n = problem.sensors, solved.view, len(fit.slack)
     old = np.r_[fit.slack, fit.noise]
-    most = np.r_[np.where(rigid, problem.least_slack, MOST_SLACK), sensors.most_noise]
-    new = np.clip(old * np.exp(change), np.r_[problem.least_slack, sensors.least_noise], most)
-    gains = (found - freedom) * np.log(new / old) / 2
-    return new[n:], new[:n], float(gains[n:].sum() + gains[:n].sum() / damping)
+    least = np.r_[problem.least_slack, sensors.least_noise]
+    most = np.r_[problem.most_slack if learn == "both" else problem.least_slack, sensors.most_noise]
+    noise_freedom, slack_freedom = view.freedom(solved.root)
+    freedom = np.r_[slack_freedom.clip(0) + SLACK_COST, noise_freedom.clip(SLACK_COST)]
+    found = np.r_[solved.squares.slack, solved.squares.for_noise + 1]
+    change = np.log(found / freedom) / 2
+    # The rule crawls while the slack has few degrees of freedom, so it is then applied twice.
+    change[:n] *= 2 - freedom[:n] / (np.count_nonzero(problem.grid.steady) + SLACK_COST)
+    both = (least < most) & np.r_[freedom[:n] > COUPLED, fit.noise > sensors.least_noise]
+    if both[:n].any() and np.abs(change[both]).max() < NEWTON_RANGE:
+        # It also crawls along the valley in which the two trade, so Newton's method ends the job.
+        newton = np.linalg.solve(view.information(both[:n], both[n:]), (found - freedom)[both])
+        change[both] = newton / max(1.0, np.abs(newton).max())
+    new = np.clip(old * np.exp(change).clip(1 / MOST_FACTOR, MOST_FACTOR), least, most)
+    return new[n:], new[:n], float(np.abs((found - freedom) * np.log(new / old)).sum() / 2)

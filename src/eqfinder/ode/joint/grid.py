@@ -15,8 +15,6 @@ from eqfinder.arrays import Array
 from eqfinder.data.inputs import interpolate
 
 PAUSE = 50  # long steps; across more the phase is lost, and a wrong guess at it would mislead
-THINNING = 5.0  # last steps over first ones, from which the grid follows the samples
-ONSET_NODES = 24  # spread over the decades of a stiff run's first interval
 JUMP = 0.1  # of an input's range: a change this far beyond its neighbours' is a step
 JUST_BEFORE = 1e-4  # of an interval
 MOST_JUMPS = 0.2  # of the intervals; an input that always jumps is just rough
@@ -45,24 +43,7 @@ class Grid:
     drive_between: Array  # the same at the midpoints
     steady: Array  # (N - 1,) false between stretches, and where an input jumps at an unknown moment
     step: float  # the typical time between samples
-    clock: Array  # (N,) the time, or if the samples thin out a count of them, in units of `step`
     parts: int  # intervals in a sampling step
-    unbroken: bool  # neither a pause nor the jump of an input parts a run
-    stiff: bool
-
-    @cached_property
-    def ticks(self) -> Array:
-        """The intervals by the `clock`."""
-        return np.diff(self.clock) * (self.h > 0)
-
-    @cached_property
-    def warp(self) -> Array:
-        """The rate of the clock at each node."""
-        h, ticks = (np.convolve(each, [1, 1]) for each in (self.h, self.ticks))
-        return np.where(h > 0, ticks / np.where(h > 0, h, 1), 1.0)
-
-    def again(self, runs: Sequence[Run], *, parts: int) -> "Grid":
-        return make_grid(runs, parts=parts, unbroken=self.unbroken, stiff=self.stiff)
 
     @cached_property
     def first(self) -> Array:
@@ -79,17 +60,14 @@ class Grid:
         return [slice(a, b) for a, b in pairwise([*self.first, len(self.t)])]
 
 
-def make_grid(
-    runs: Sequence[Run], *, parts: int = 1, unbroken: bool = False, stiff: bool = False
-) -> Grid:
+def make_grid(runs: Sequence[Run], *, parts: int = 1) -> Grid:
     """Lay nodes on the runs, with `parts` intervals in a typical step."""
     distinct = [np.unique(run.t, return_inverse=True) for run in runs]
     gaps = np.concatenate([np.diff(times) for times, _ in distinct])
-    pause = np.inf if unbroken else PAUSE * np.percentile(gaps, 95, method="higher")
-    graded = unbroken and _thins_out([np.diff(times) for times, _ in distinct])
+    pause = PAUSE * np.percentile(gaps, 95, method="higher")
     gaps = gaps[gaps <= pause]
     step = max(float(np.median(gaps)), gaps.mean() / 4)  # the mean bounds the number of nodes
-    nodes, steps, samples, drives, steady, first, clocks = [], [], [], [], [], [0], []
+    nodes, steps, samples, drives, steady, first = [], [], [], [], [], [0]
     for run, (times, _) in zip(runs, distinct, strict=True):
         signals = [interpolate(run.t, u, held=k in run.held) for k, u in enumerate(run.inputs.T)]
         # A node has one value of each input, so a jump at a known time gets a node on each side.
@@ -98,24 +76,12 @@ def make_grid(
         times = np.union1d(times, before)
         which = np.searchsorted(times, run.t)
         pieces = np.maximum(np.rint(np.diff(times) * parts / step), 1).astype(int)
-        if graded:
-            pieces[:] = parts
-        if stiff:
-            pieces[0] += ONSET_NODES
         paused = np.diff(times) > pause
         pieces[paused] = 1
         position = np.concatenate([[0], np.cumsum(pieces)])
         halves = np.interp(np.arange(2 * position[-1] + 1) / 2, position, times)
-        if stiff:  # a fast transient at the start is resolved, or it would ring on for ever
-            onset = np.r_[0, np.geomspace(1e-7, 1, pieces[0])] * (times[1] - times[0]) + times[0]
-            halves[: 2 * pieces[0]] = np.interp(
-                np.arange(2 * pieces[0]) / 2, np.arange(len(onset)), onset
-            )
-        clocks.append(
-            np.interp(halves[::2], times, step * np.arange(len(times))) if graded else halves[::2]
-        )
         inputs = np.reshape([signal(halves) for signal in signals], (-1, len(halves)))
-        jumps = _jumps(inputs[:, 2 * position], np.isin(times[1:], known)) & (not unbroken)
+        jumps = _jumps(inputs[:, 2 * position], np.isin(times[1:], known))
         steady.append(np.append(np.repeat(~jumps & ~paused, pieces), False))
         drives.append(np.array([*inputs, halves]))
         nodes.append(halves[::2])
@@ -132,10 +98,7 @@ def make_grid(
         drive_between=np.hstack([np.c_[d[:, 1::2], d[:, -1]] for d in drives])[:, :-1],
         steady=np.concatenate(steady)[:-1],
         step=step,
-        clock=np.concatenate(clocks),
         parts=parts,
-        unbroken=unbroken,
-        stiff=stiff,
     )
 
 
@@ -146,14 +109,6 @@ def transfer(states: Array, old: Grid, new: Grid) -> Array:
         for before, after in zip(old.stretches, new.stretches, strict=True)
     ]
     return np.concatenate(pieces, axis=1)
-
-
-def _thins_out(gaps: list[Array]) -> bool:
-    """Whether the runs are sampled far more densely at their start than at their end."""
-    ratios = [
-        np.median(g[-(len(g) // 4) :]) / np.median(g[: len(g) // 4]) for g in gaps if len(g) >= 4
-    ]
-    return bool(np.median(ratios or [1]) > THINNING)
 
 
 def _jumps(inputs: Array, known: Array) -> Array:

@@ -19,7 +19,7 @@ from eqfinder.ode.joint.problem import Problem
 START_WIDTH = 10.0  # of the prior on each run's first state, in spreads
 _BATCH = 100_000  # numbers handled at once: bounds the memory, and stays in the cache
 _NUDGE = 1e-6  # of a constant, for a finite difference
-_ROUND_OFF = 1e-14  # of a diagonal entry, which the Schur complement may lose
+ROUND_OFF = 1e-14  # of a diagonal entry, which the Schur complement may lose
 
 
 class ChiSquares(NamedTuple):
@@ -57,7 +57,10 @@ class Linearisation:
             defect.between,
             unknowns.slope(scaled),
         )
-        self._weight = weight = problem.defect_weight / np.where(grid.steady, slack[:, None], 1.0)
+        at_jumps = problem.least_slack if problem.sensors.discrepant else np.ones(n)
+        self._weight = weight = problem.defect_weight / np.where(
+            grid.steady, slack[:, None], at_jumps[:, None]
+        )
         self._left = left = defect.by_left * weight[:, None]
         self._right = right = defect.by_right * weight[:, None]
         self.model_errors = defect.e * weight
@@ -99,7 +102,7 @@ class Linearisation:
         self._forces = self._factor.solve(forces.reshape(len(forces), -1))
         absorbed = self._forces @ self._forces.T
         self.gram = gram - absorbed[:-1, :-1]
-        self.gram[np.diag_indices(len(free))] += _ROUND_OFF * gram.diagonal()
+        self.gram[np.diag_indices(len(free))] += ROUND_OFF * gram.diagonal()
         self.target = gradient + absorbed[:-1, -1] + self.gram @ self._origin
         if not np.isfinite(self.target).all():
             raise np.linalg.LinAlgError("a term is not finite at these states")
@@ -176,25 +179,6 @@ class Linearisation:
         scatter = np.r_[np.zeros(slacks.sum()), self.misfit.scatter[noises]]
         return 2 * total + np.diag(2 * scatter + 1)
 
-    def adapted(self, equation: int, added: Array, root: Array) -> Array:
-        """What is left in one equation's defects of rows added to them, once all else has adapted.
-
-        The states adapt, and so do the unknowns as far as `root`, a root of their covariance,
-        lets them. The product of two such rows, one adapted and one not, is their Gram entry.
-        """
-        left = np.empty_like(added)
-        for batch in self._batches(len(added)):
-            errors = np.zeros((len(added[batch]), *self.model_errors.shape))
-            errors[:, equation] = added[batch]
-            half = self._factor.solve(
-                self._to_states(errors).swapaxes(1, 2).reshape(len(errors), -1)
-            )
-            cross = added[batch] @ self._integrals[:, equation].T - half @ self._forces[:-1].T
-            changes = cross @ root.T @ root
-            defects = self._move(changes @ self._forces[:-1] - half)[1][:, equation]
-            left[batch] = added[batch] + defects - changes @ self._integrals[:, equation]
-        return left
-
     def response(
         self, direction: Array, rates: Array, root: Array, mode: Array
     ) -> tuple[Array, Array]:
@@ -221,11 +205,6 @@ class Linearisation:
     def defects_at(self, new: Array) -> Array:
         """The scaled defects once the states have followed the values `new`."""
         return self.model_errors + self._respond((new - self._origin)[None], self._forces[-1])[1][0]
-
-    def integral(self, equation: int, nodes: Array, middle: Array) -> Array:
-        """Rates given at the nodes and the midpoints, as what they take from the scaled defects."""
-        simpson = (nodes[..., :-1] + 4 * middle + nodes[..., 1:]) / 6
-        return simpson * (self._problem.grid.h * self._weight[equation])
 
     def unexplained(self, errors: Array, misses: Array) -> tuple[Array, Array]:
         """What no move of the states removes, of stacks of defects and of readings' excesses."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import stdtrit
 
-from eqfinder.arrays import Array
+from eqfinder.arrays import TINY, Array
 from eqfinder.data.noise import StatedNoise, common_kind
 
 MAD_TO_STD = 1.4826
@@ -32,6 +33,12 @@ LEAST_FOR_SKEW = 200  # samples that show a law's shape
 SKEW_GAIN = 0.9  # of the scatter; chance gains less than that
 SAME_WEIGHTS = 0.1  # root mean square change in their logarithm that moves no estimate
 
+# How far a record is trusted:
+#   "full"        its noise is white, as small as it seems, and the slack is random forcing;
+#   "wary"        the same, but no noise counts as less than a small flaw would make it;
+#   "discrepant"  as "wary", with no slack, and what one solution misses need not be white.
+Trust: TypeAlias = Literal["full", "wary", "discrepant"]
+
 
 @dataclass(frozen=True)
 class NoiseModel:
@@ -41,18 +48,14 @@ class NoiseModel:
     shape: Array
     least: Array  # the least noise that the law allows
     fixed: Array  # whether the noise is known, and so equals the least
-    correlation: Array  # of successive samples
+    independent: Array  # what a sample is worth, if the residuals hold a discrepancy
+    trust: Trust = "full"
     kinds: tuple[str, ...] = ("additive",)
 
     @classmethod
     def plain(cls, outliers: Array) -> "NoiseModel":
         none = np.zeros(len(outliers))
-        return cls(outliers, np.ones(outliers.shape), none, none > 0, none)
-
-    @property
-    def independent(self) -> Array:
-        """The share of a fresh sample that each one is worth, to a signal slower than the noise."""
-        return (1 - self.correlation) / (1 + self.correlation)
+        return cls(outliers, np.ones(outliers.shape), none, none > 0, none + 1)
 
     @property
     def kind(self) -> str:
@@ -65,6 +68,7 @@ class NoiseModel:
         change = np.sqrt(np.mean(np.log(self.shape / other.shape) ** 2))
         same = self.kinds == other.kinds and (self.outliers == other.outliers).all()
         same &= np.allclose(self.least * self.fixed, other.least * other.fixed, 2 * SAME_WEIGHTS, 0)
+        same &= np.allclose(self.independent, other.independent, rtol=0.5, atol=0)
         return bool(same and change < SAME_WEIGHTS)
 
 
@@ -99,7 +103,7 @@ def choose_law(
         each = 3 * np.log1p(residual**2 / 5 / variance) + np.log(variance) / 2
         return np.where(is_judged, worth * each.sum(axis=1, where=seen), 0)
 
-    power = signal**2 + 1e-300
+    power = signal**2 + TINY
     relative = power / power.mean(axis=1, keepdims=True)
     variances = [scaled(1 - share + share * relative) for share in SHARES]
     poisson = np.maximum(signal, 0) + 1 / 12  # or one count where none is due would rule the fit

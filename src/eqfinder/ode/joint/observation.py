@@ -13,6 +13,7 @@ from scipy.special import log_ndtr
 
 from eqfinder.arrays import Array
 from eqfinder.ode.joint.grid import Grid
+from eqfinder.ode.joint.noise_model import Trust
 from eqfinder.terms.library import Term, tabulate
 
 
@@ -22,14 +23,18 @@ class Sensors:
 
     terms: Sequence[Term]  # what each reads
     state: Array  # (s,) the state that each measures, or -1 if it reads anything else
-    real: int  # the number of true sensors; any after them are conditions
     grid: Grid
     weight: Array  # (s, m) each sample's precision, times its sensor's noise variance
     side: Array  # (s, m) 1 where a sample is only a lower bound, -1 where an upper one
     spread: Array  # (s,) the standard deviation of the samples
     least_noise: Array  # (s,)
     most_noise: Array  # (s,) equal to the least where the noise is known
-    independent: Array  # (s,) what a sample is worth, if the noise is correlated
+    independent: Array  # (s,) what a sample is worth, as a share of one with white noise
+    trust: Trust
+
+    @property
+    def discrepant(self) -> bool:
+        return self.trust == "discrepant"
 
     @cached_property
     def used(self) -> Array:

@@ -15,6 +15,7 @@ from eqfinder.ode.joint.unknowns import Unknowns
 NOISE_FLOOR = 1e-5  # of a sensor's spread
 SLACK_FLOOR = 1e-4  # of a state's rate
 SLACK_TO_NOISE_FLOOR = 3e-5  # below it, the normal equations lose too many digits
+MOST_SLACK = 30.0  # random forcing can far exceed the smoothed rate
 STRAIN = 10.0  # slack within this factor of its floor is as good as none
 SHORTEST_STEP = 0.02  # of the typical one; two nearly equal times must not weld their states
 
@@ -30,10 +31,7 @@ class Problem:
     exact: Array  # (n,) equations that are definitions, and so get no slack
     hidden: Array  # (n,) the states of which nothing at all was measured
     has_guesses: bool  # whether a fit starts from something that the data did not supply
-    shortlist: frozenset[int] | None = (
-        None  # of the candidates, if there are too many to fit at once
-    )
-    rigid: bool = False  # no equation gets slack
+    shortlist: frozenset[int] | None = None  # of the candidates, if there are too many to fit
     offsets: tuple[int, ...] = ()  # the constant that is each sensor's offset, if they have any
 
     @property
@@ -58,7 +56,7 @@ class Problem:
 
         The variance grows with the interval, so that adding nodes leaves the model alone.
         """
-        h, step = self.grid.ticks, self.grid.step
+        h, step = self.grid.h, self.grid.step
         return (h > 0) / np.sqrt(np.maximum(h, SHORTEST_STEP * step) * step) / self.rate[:, None]
 
     @cached_property
@@ -70,6 +68,10 @@ class Problem:
             np.log(np.where(sensors.used, sensors.weight, 1)).sum(axis=1) @ sensors.independent / 2
         )
         return float(sensors.counts @ np.log(sensors.spread) - defects - samples)
+
+    @cached_property
+    def most_slack(self) -> Array:
+        return np.where(self.exact | self.sensors.discrepant, self.least_slack, MOST_SLACK)
 
     def strained(self, slack: Array) -> Array:
         """Which equations need clearly more slack than the least."""

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
-from eqfinder.arrays import Array
+from eqfinder.arrays import TINY, Array
 from eqfinder.ode.joint.grid import Grid
 
 LEAST_TIMES = 5  # at which a column must be measured to be smoothed
@@ -17,7 +17,7 @@ def smooth(
 ) -> tuple[Array, Array, float]:
     """Fit one state's samples with a penalised cubic spline, its penalty set by the evidence.
 
-    Returns the values and their rates by the grid's clock, and the noise's standard deviation.
+    Returns the values and their rates, and the noise's standard deviation.
     With `rough`, the penalty is the lightest.
     """
     knot_step = knot_step or grid.step
@@ -39,7 +39,7 @@ def smooth(
         system[0] += 1e-14 * weight
         factor = cholesky_banded(system, lower=True, check_finite=False)
         spline = cho_solve_banded((factor, True), target, check_finite=False)
-        variance = max(centred @ centred - target @ spline, 1e-14 * (centred @ centred), 1e-300)
+        variance = max(centred @ centred - target @ spline, 1e-14 * (centred @ centred), TINY)
         rank = size - 3 * len(grid.first)
         score = free * np.log(variance) + 2 * np.log(factor[0]).sum() - rank * np.log(weight)
         return score, weight, spline, float(np.sqrt(variance / free))
@@ -59,7 +59,7 @@ def _spline_basis(grid: Grid, knot_step: float) -> tuple[Array, Array, Array, Ar
     penalised = []
     used = 0
     for run in grid.stretches:
-        local = (grid.clock[run] - grid.clock[run.start]) / knot_step
+        local = (grid.t[run] - grid.t[run.start]) / knot_step
         position[run] = used + local
         intervals = int(local[-1]) + 2  # one spare, in case of round-off at the last knot
         penalised.append(used + np.arange(intervals))

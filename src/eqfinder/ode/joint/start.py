@@ -8,6 +8,7 @@ import numpy as np
 
 from eqfinder.arrays import Array, rms
 from eqfinder.ode.joint.candidates import Candidates
+from eqfinder.ode.joint.discrepancy import suspected
 from eqfinder.ode.joint.fit import Fit
 from eqfinder.ode.joint.grid import Grid
 from eqfinder.ode.joint.noise_model import NoiseModel
@@ -24,7 +25,6 @@ OFFSET_TAIL = 30.0  # all but Gaussian, or a shift of the origin could pass for 
 LEAST_DEFINED = 0.7  # of the record, on which a term must be inside its domain
 VARIATION = 5.0  # standard deviations that make up a term's range
 UNMEASURED = 0.1  # of its spread: how well a state with no sensor is taken to be known
-CONDITION_NOISE = 1e-5  # of a state's spread, within which a start or a bound holds
 SWITCH_WIDTH = 0.25  # of its argument's change in a step, over which the fit takes sign() to switch
 
 
@@ -32,8 +32,8 @@ def set_up(
     grid: Grid, spec: Specification, noise_model: NoiseModel, *, rough: bool = False
 ) -> tuple[Problem, Fit]:
     """The problem, and a first guess from smoothing each column alone, or barely if `rough`."""
-    candidates, n, duration = spec.candidates, len(spec.candidates.known), grid.ticks.sum()
-    y = np.where(noise_model.outliers, np.nan, grid.y[: len(spec.sensors)])
+    candidates, n, duration = spec.candidates, len(spec.candidates.known), grid.h.sum()
+    y = np.where(noise_model.outliers, np.nan, grid.y)
     states, rates = np.zeros((2, n, len(grid.t)))
     level, spread = np.zeros((2, n))
     noise, scatter, paces = *np.zeros((2, len(y))), []
@@ -50,17 +50,16 @@ def set_up(
             states[j], rates[j] = np.clip(values, low, high), slopes
             level[j], spread[j] = mean, scatter[s]
     for j, position in spec.rates.items():
-        states[j] = rates[position] * grid.warp
-        rates[j, 1:] = np.diff(states[j]) / np.where(grid.h > 0, grid.ticks, np.inf)
+        states[j] = rates[position]
+        rates[j, 1:] = np.diff(states[j]) / np.where(grid.h > 0, grid.h, np.inf)
         level[j], spread[j] = states[j].mean(), max(states[j].std(), spread[position] / duration)
     for j, size in spec.hidden.items():
         states[j] = level[j] = 2 * np.nanmax(np.abs(y)) if size is None else size
-        spread[j] = 1.0 if spec.varying.get(j) else abs(level[j]) / 2 or scatter.max()
+        spread[j] = abs(level[j]) / 2 or scatter.max()
         rates[j] = spread[j] * np.mean(paces or [3 * len(grid.first) / duration])
     rate = np.maximum(rms(rates), spread / duration)
-    scatter = np.r_[scatter, [spread[condition.state] for condition in spec.conditions]]
     sensors = weigh(spec, grid, scatter, noise_model)
-    noise = np.clip(np.r_[noise, scatter[len(y) :] / 2], sensors.least_noise, sensors.most_noise)
+    noise = np.clip(noise, sensors.least_noise, sensors.most_noise)
 
     variables = [*states, *grid.drive, *(constant.centre for constant in spec.constants)]
     sizes = _term_sizes(candidates, variables)
@@ -73,11 +72,11 @@ def set_up(
         spread=spread,
         rate=rate,
         least_slack=np.zeros(n),
-        exact=np.isin(np.arange(n), [*spec.rates.values(), *spec.varying]),
+        exact=np.isin(np.arange(n), list(spec.rates.values())),
         hidden=np.isin(np.arange(n), list(spec.hidden)),
         has_guesses=bool(spec.hidden) or bool(spec.constants),
     )
-    problem = replace(problem, least_slack=np.maximum(SLACK_FLOOR, least_slack(problem, noise)))
+    problem = replace(problem, least_slack=least_slack(problem, noise))
     if spec.offsets:
         problem = with_offsets(problem, OFFSET_WIDTH * noise)
     return problem, Fit((), np.zeros(len(problem.unknowns)), states, noise, np.ones(n))
@@ -85,11 +84,12 @@ def set_up(
 
 def least_slack(problem: Problem, noise: Array) -> Array:
     """The least slack that round-off allows beside this noise."""
-    sensors = problem.sensors
+    sensors, noise = problem.sensors, noise / np.sqrt(problem.sensors.independent)
     known_to = sensors.by_state(noise, len(problem.spread))
-    share = min(UNMEASURED, (noise / sensors.spread)[: sensors.real].min() * 10)
+    share = min(UNMEASURED, (noise / sensors.spread).min() * 10)
     known_to = np.where(known_to > 0, known_to, share * problem.spread)
-    return SLACK_TO_NOISE_FLOOR * known_to / (problem.rate * problem.grid.step)
+    least = SLACK_TO_NOISE_FLOOR * known_to / (problem.rate * problem.grid.step)
+    return np.maximum(least, SLACK_FLOOR)
 
 
 def softened(terms: Any, variables: Sequence[Any], grid: Grid) -> list[Term]:
@@ -97,7 +97,7 @@ def softened(terms: Any, variables: Sequence[Any], grid: Grid) -> list[Term]:
 
     def width(argument: Tree) -> float:
         values = np.broadcast_to(evaluate(argument, variables, EXTENDED), grid.t.shape)
-        change = rms(np.diff(values)[grid.h > 0]) * grid.step / grid.ticks.mean()
+        change = rms(np.diff(values)[grid.h > 0]) * grid.step / grid.h.mean()
         return SWITCH_WIDTH * float(change) or 0.01 * float(rms(values))
 
     return [Term(t.label, soften(t.tree, width)) if "sign" in t.label else t for t in terms]
@@ -122,23 +122,24 @@ def with_offsets(problem: Problem, widths: Array) -> Problem:
 
 
 def weigh(spec: Specification, grid: Grid, spread: Array, model: NoiseModel) -> Sensors:
-    """The sensors under a noise model, and after them the conditions."""
-    real, kinds = len(spec.sensors), np.array([condition.kind for condition in spec.conditions])
-    fixed = np.r_[model.fixed, kinds != "spread"] > 0
-    least = np.r_[model.least, CONDITION_NOISE * spread[real:]]
-    least = np.where(fixed, least, np.maximum(least, NOISE_FLOOR * spread))
-    given = np.isfinite(grid.y[real:])
+    """The sensors under a noise model."""
+    weight = model.weight(grid.y)
+    least = np.where(model.fixed, model.least, np.maximum(model.least, NOISE_FLOOR * spread))
+    if model.trust in ("wary", "discrepant"):
+        loud = suspected(spread, np.count_nonzero(weight, axis=1))
+        least = np.maximum(least, loud * np.sqrt(model.independent))
+    known = model.fixed & (model.trust != "discrepant")  # a stated noise is only the white part
     return Sensors(
-        terms=[*spec.sensors, *(condition.term for condition in spec.conditions)],
-        state=np.r_[_measured(spec), np.full(len(kinds), -1)],
-        real=real,
+        terms=spec.sensors,
+        state=_measured(spec),
         grid=grid,
-        weight=np.r_[model.weight(grid.y[:real]), given],
-        side=np.r_[spec.noise.side, given & (kinds == "bound")[:, None]],
+        weight=weight,
+        side=spec.noise.side,
         spread=spread,
         least_noise=least,
-        most_noise=np.where(fixed, least, np.maximum(3 * spread, least)),
-        independent=np.r_[model.independent, np.ones(len(kinds))],
+        most_noise=np.where(known, least, np.maximum(3 * spread, least)),
+        independent=model.independent,
+        trust=model.trust,
     )
 
 

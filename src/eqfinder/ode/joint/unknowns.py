@@ -11,9 +11,9 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import gammaln
 
-from eqfinder.arrays import Array
+from eqfinder.arrays import TINY, Array
+from eqfinder.ode.joint import price
 from eqfinder.ode.joint.candidates import Candidates
 
 Support: TypeAlias = tuple[int, ...]  # the unknowns that a model holds, in rising order
@@ -28,8 +28,6 @@ class Constant(NamedTuple):
     tail: float = 1.0  # degrees of freedom; 1 is Cauchy's law
     low: float = -np.inf
     high: float = np.inf
-    size: float = 0.0  # what the data suggest, where the prior is to be flat
-    keeps_sign: bool = False  # even then
 
 
 class Values(NamedTuple):
@@ -118,7 +116,7 @@ class Unknowns:
     def scale(self, own: Array, constants: Array) -> Array:
         """The inverse of `values`, from the candidates' values and the constants."""
         values, log = np.r_[own, constants], self.logarithmic
-        values[log] = np.log(np.maximum(values[log] / self._centre[log], 1e-300))
+        values[log] = np.log(np.maximum(values[log] / self._centre[log], TINY))
         return (values - self._centre * ~log) / self.unit
 
     def slope(self, scaled: Array) -> Array:
@@ -153,13 +151,11 @@ class Unknowns:
 
     def prior_precision(self, free: Array, scaled: Array) -> Array:
         """The precision of the Gaussian that touches the prior of `free` at `scaled`."""
-        tail = self._tail[free]
-        return (tail + 1) / (tail + scaled * scaled)
+        return price.prior_precision(scaled, self._tail[free])
 
     def prior_cost(self, free: Array, scaled: Array) -> float:
         """Minus the log prior of a model, with the 2 pi of Laplace's approximation."""
-        tail = self._tail[free]
-        density = (tail + 1) / 2 * np.log1p(scaled * scaled / tail) + self._normaliser[free]
+        density = price.prior_cost(scaled, self._tail[free])
         return float(density.sum()) + self.candidates.cost(self.split(free)[0])
 
     @cached_property
@@ -169,8 +165,3 @@ class Unknowns:
     @cached_property
     def _tail(self) -> Array:
         return np.r_[np.ones(len(self.sizes)), [prior.tail for prior in self.priors]]
-
-    @cached_property
-    def _normaliser(self) -> Array:
-        tail = self._tail
-        return gammaln(tail / 2) - gammaln((tail + 1) / 2) + np.log(tail / 2) / 2

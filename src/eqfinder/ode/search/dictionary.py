@@ -14,7 +14,7 @@ from eqfinder.ode.joint.problem import Problem
 from eqfinder.ode.joint.start import softened
 from eqfinder.ode.joint.unknowns import Constant, Unknowns
 from eqfinder.terms.expressions import substitute
-from eqfinder.terms.forms import COMMON, CONSTANTS, FAMILIES, Family
+from eqfinder.terms.forms import CONSTANTS, FAMILIES, Family
 from eqfinder.terms.library import Term, Terms
 
 TAIL = 8.0  # of a constant's prior; far out in it, a form only mimics a simpler one
@@ -32,18 +32,20 @@ class Shape:
     factors: tuple[int | None, ...]
     shared: Form | None = None  # if another equation holds it, and so has settled its constants
 
-    @property
-    def is_simple(self) -> bool:
-        return self.family.cost == COMMON and not self.priors and None in self.factors
+    @cached_property
+    def form(self) -> Form:
+        """The shape as the prior sees it, with numbers for its constants that no other has."""
+        own = tuple(-id(self) - c for c in range(len(self.priors)))
+        return self.shared or Form(self.family, self.arguments, own)
 
     @cached_property
     def grid(self) -> Array:
-        """The values of the constants that a first pass tries, (g, c)."""
+        """The values of the constants that a first pass tries, padded with zeros to (g, 2)."""
         axes = [(0.0,) if self.shared else CONSTANTS[name].grid for name in self.family.constants]
-        return np.array(list(product(*axes))).reshape(-1 if axes else 1, len(axes))
+        return np.array(list(product(*[*axes, (0.0,), (0.0,)][:2])))
 
     def constants(self, scaled: Array) -> list[Array]:
-        pairs = zip(self.priors, scaled, strict=True)
+        pairs = zip(self.priors, scaled, strict=False)
         return [
             p.centre * np.exp(p.width * z) if p.logarithmic else p.centre + p.width * z
             for p, z in pairs
@@ -52,13 +54,14 @@ class Shape:
     def scale(self, values: Array) -> Array:
         """The inverse of `constants`."""
         pairs = zip(self.priors, values, strict=True)
-        return np.array(
-            [(np.log(v / p.centre) if p.logarithmic else v - p.centre) / p.width for p, v in pairs]
-        )
+        own = [
+            (np.log(v / p.centre) if p.logarithmic else v - p.centre) / p.width for p, v in pairs
+        ]
+        return np.array([*own, 0, 0][:2], dtype=float)
 
-    def values(self, points: Array, scaled: Array, *, slopes: bool = False) -> list[Array]:
-        """The shape at the (variables, P) points, and perhaps its slope in each constant."""
-        constants, term = self.constants(scaled), self.family.term
+    def values(self, points: Array, scaled: Array, *, slopes: bool = True) -> list[Array]:
+        """The shape at P points, as (b, P) for b rows of constants; then its slope in each."""
+        constants, term = self.constants(scaled.T[..., None]), self.family.term
         variables = [points[self.arguments[0]], points[self.arguments[-1]], *constants]
         found = [term(variables)]
         for c, prior in enumerate(self.priors if slopes else ()):

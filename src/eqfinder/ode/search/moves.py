@@ -1,16 +1,19 @@
 """Search among supports on one linearisation, where trying a model costs one small solve."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
-from eqfinder.arrays import Array
+from eqfinder.arrays import TINY, Array
 from eqfinder.ode.joint.fit import posterior_mode
+from eqfinder.ode.joint.linearisation import ROUND_OFF
+from eqfinder.ode.joint.price import LARGE, addition, removal
 from eqfinder.ode.joint.unknowns import Support, Unknowns
+from eqfinder.ode.search.beam import Bases, Dictionary, grow
 
-_WEAK = 1e-3  # prior precision while a coefficient's size is unknown
-_BEAM = 60  # supports kept at each size
-_MOST_GROWN = 7  # terms in an equation that is grown from nothing
+MOST_GROWN = 7  # terms in an equation that is grown from nothing
+CHECKED = 3  # of the moves that rank-one updates favour, which are then scored in full
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Landscape:
         if support not in self.tried:
             free = self._places(support)
             gram, target = self.gram[free][:, free], self.target[free]
-            start = np.full(len(free), 5.0)
+            start = np.full(len(free), LARGE)
             try:
                 mode, root, score = posterior_mode(
                     self.unknowns, self._offered[free], gram, target, start
@@ -86,12 +89,11 @@ class Landscape:
         gradient = self.target - here.mode @ self.gram[free]
         schur = np.maximum(self.gram.diagonal() - (whitened**2).sum(axis=0), 0)
         # Row i is the model without its term i; the last row keeps them all.
-        drop = here.mode**2 / (2 * variance) + np.log(variance) / 2
-        drop -= cost[free] + np.log1p(here.mode**2) + here.mode**2 / (1 + here.mode**2)
+        drop = removal(here.mode, variance) - cost[free]
         drop = np.append(np.where(self._optional[free], drop, np.inf), 0)
         gradients = np.vstack([gradient + regression * (here.mode / variance)[:, None], gradient])
         schurs = np.vstack([schur + regression**2 / variance[:, None], schur])
-        add = _addition(gradients, schurs) + cost
+        add = addition(gradients, schurs) + cost
         add[:, free] = add[:, ~self._optional] = np.inf
         change = drop[:, None] + np.c_[add, np.zeros(len(drop))]
         change[-1, -1] = np.inf
@@ -100,8 +102,8 @@ class Landscape:
     def descend(self, support: Support) -> Support:
         """Take the best single move until none helps."""
         while True:
-            hopeful = (other for change, other in self.neighbours(support, 3) if change < 1)
-            limit = self.guess(support).score - 1e-6
+            hopeful = (other for change, other in self.neighbours(support, CHECKED) if change < 1)
+            limit = self.guess(support).score
             better = next((other for other in hopeful if self.guess(other).score < limit), None)
             if better is None:
                 return support
@@ -114,8 +116,8 @@ class Landscape:
         cost, optional = self._costs(free)[free], self._optional[free]
         dropped, changes = [], [0.0]
         while optional.any():
-            variance = np.maximum(covariance.diagonal(), 1e-300)
-            change = mode**2 / (2 * variance) + np.log(variance) / 2 - cost - np.log1p(mode**2)
+            variance = np.maximum(covariance.diagonal(), TINY)
+            change = removal(mode, variance) - cost
             i = int(np.argmin(np.where(optional, change, np.inf)))
             column = covariance[i] / variance[i]
             mode -= column * mode[i]
@@ -134,32 +136,25 @@ class Landscape:
         base, free, pool = self.guess(rest), self._places(rest), self._offered.searchsorted(pool)
         whitened = base.root @ self.gram[free][:, pool]
         gram = self.gram[pool][:, pool] - whitened.T @ whitened
-        gradient = (self.target[pool] - base.mode @ self.gram[free][:, pool])[None]
-        schur, cost = gram.diagonal()[None], self._costs(free)[pool]
-        members, factors = np.zeros((1, 0), dtype=int), np.zeros((1, 0, len(pool)))
-        score, keys = np.zeros(1), np.sqrt(np.arange(2, len(pool) + 2) + np.pi)
-        found = []
-        for _ in range(min(len(support) - len(rest) + 1, len(pool), _MOST_GROWN)):
-            schur = np.maximum(schur, 0) + _WEAK
-            grown = score[:, None] - gradient**2 / (2 * schur) + np.log(schur + 1) / 2 + cost
-            np.put_along_axis(grown, members, np.inf, axis=1)
-            order = np.argsort(grown, axis=None)[: 3 * _BEAM]
-            parent, new = np.divmod(order[np.isfinite(grown.flat[order])], len(pool))
-            members = np.sort(np.c_[members[parent], new], axis=1)
-            # The same set is reached in several orders; a sum of irrationals tells sets apart.
-            distinct = np.sort(np.unique(keys[members].sum(axis=1), return_index=True)[1])[:_BEAM]
-            parent, new, members = parent[distinct], new[distinct], members[distinct]
-            pivot = np.sqrt(schur[parent, new])[:, None]
-            row = gram[new] - np.einsum("bs,bsp->bp", factors[parent, :, new], factors[parent])
-            row /= pivot
-            gradient = gradient[parent] - row * gradient[parent, new][:, None] / pivot
-            schur, score = schur[parent] - row**2 - _WEAK, grown[parent, new]
-            factors = np.concatenate([factors[parent], row[:, None]], axis=1)
-            found += [(s, m) for s, m in zip(score[:2], members[:2], strict=True)]
-        found.sort(key=lambda pair: pair[0])
+        gradient = self.target[pool] - base.mode @ self.gram[free][:, pool]
+        # The same quadratic as a regression, which is what the beam search takes.
+        unit = np.sqrt(self.gram.diagonal()[pool] + 1)
+        curvatures, axes = np.linalg.eigh(gram / unit / unit[:, None])
+        kept = curvatures > ROUND_OFF
+        roots, axes = np.sqrt(curvatures[kept]), axes[:, kept].T
+        dictionary = Dictionary(roots[:, None] * axes * unit, np.arange(len(pool)))
+        empty = Bases(
+            axes=np.zeros((1, 0, len(roots))),
+            residual=(axes @ (gradient / unit) / roots)[None],
+            score=np.zeros(1),
+            cost=self._costs(free)[None, pool],
+            terms=[frozenset()],
+        )
+        sizes = min(len(support) - len(rest) + 1, len(pool), MOST_GROWN)
+        found = sorted(one for beam in islice(grow(dictionary, empty), sizes) for one in beam[:2])
         return [
-            self.unknowns.support([*rest, *self._offered[pool[chosen]].tolist()])
-            for _, chosen in found
+            self.unknowns.support([*rest, *self._offered[pool[one.added]].tolist()])
+            for one in found
         ]
 
     def explore(self, support: Support) -> Support:
@@ -167,10 +162,7 @@ class Landscape:
         best = self.descend(support)
         states, state, unchanged = len(self.unknowns.candidates.known), 0, 0
         while unchanged < states:
-            options = sorted(
-                self.regrow(best, state)[:3], key=lambda other: self.guess(other).score
-            )
-            others = [self.descend(other) for other in options[:2]]
+            others = [self.descend(other) for other in self.regrow(best, state)[:2]]
             winner = min([best, *others], key=lambda other: self.guess(other).score)
             unchanged = unchanged + 1 if winner == best else 1
             best, state = winner, (state + 1) % states
@@ -200,15 +192,4 @@ class Landscape:
 
     def _costs(self, free: Array) -> Array:
         cost = self.unknowns.candidates.marginal_costs(self.unknowns.split(self._offered[free])[0])
-        return self.unknowns.pad(cost, 0)[self._offered] + np.log(np.pi / 2) / 2
-
-
-def _addition(gradient: Array, schur: Array) -> Array:
-    """The change in score from one more term, apart from its prior cost.
-
-    `schur` is the Schur complement: the part of its precision that the other terms leave.
-    """
-    size = gradient / (schur + 0.1)
-    precision = schur + 2 / (1 + size**2)
-    size = gradient / precision
-    return size * (schur * size / 2 - gradient) + np.log(precision) / 2 + np.log1p(size**2)
+        return self.unknowns.pad(cost, 0)[self._offered]

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from eqfinder.arrays import Array, rms
+from eqfinder.arrays import TINY, Array, rms
 from eqfinder.ode.joint.candidates import Form
 from eqfinder.ode.joint.fit import Fit, linearise, posterior_mode
 from eqfinder.ode.joint.grid import Grid
 from eqfinder.ode.joint.problem import Problem
 from eqfinder.ode.joint.unknowns import Constant
 from eqfinder.ode.search.dictionary import Shape, shapes, with_candidate, with_form
-from eqfinder.ode.search.screening import Entry, Plain, Proposal, Regression, Screen
+from eqfinder.ode.search.screening import Plain, Proposal, Regression, Screen, Trial
 from eqfinder.terms.library import tabulate
 
 ROWS = 64  # random mixtures of the dictionary, which span all of it that the record can tell apart
@@ -52,7 +52,7 @@ class Equation:
         )
         state = int(np.argmax(direction != 0))
         found = list(shapes(points, problem.arguments, state)) if joint else []
-        found = [self._without_twins(shape) for shape in found]
+        found = [own for own in map(self._without_twins, found) if own.factors]
         if view:
             mode, root, _ = posterior_mode(unknowns, free, view.gram, view.target, fit.scaled[free])
             stds = dict(zip(free.tolist(), np.linalg.norm(root, axis=0), strict=True))
@@ -63,7 +63,7 @@ class Equation:
                 if form.family == shape.family and form.constants
             ]
             # Rows of one size, or the cut below would depend on the user's units.
-            alike = present / rms(present)[:, None].clip(1e-300)
+            alike = present / rms(present)[:, None].clip(TINY)
             basis = _averages(np.r_[alike, _mixtures(plain, found, points)], grid)
             duals, defects = view.response(direction, basis, root, mode)
             curvatures, axes = np.linalg.eigh((basis @ duals.T + duals @ basis.T) / 2)
@@ -91,23 +91,23 @@ class Equation:
             list(others),
             len(problem.arguments),
         )
-        self._present = dict(self._entry(a, constants) for a in held.tolist())
+        self._present = [self._trial(a, constants) for a in held.tolist()]
 
-    def proposals(self) -> list[tuple[float, Proposal]]:
-        """Other supports, best first, each with the change that it should make to the score."""
-        present = {entry: z for entry, z in self._present.items() if entry is not None}
-        ranked = self.screen.search(present)
+    def proposals(self, allowance: float = np.inf) -> list[tuple[float, Proposal]]:
+        """Other supports, best first, each with the change that it should make to the score.
+
+        None is charged more than `allowance` above the present terms.
+        """
+        present = {term: z for own in self._present for term, z in own.items()}
+        ranked = self.screen.search(present, allowance)
         here = self.screen.tried[frozenset(present)]
-        return [
-            (one.score - here.score, one)
-            for one in ranked
-            if one is not here or None in self._present
-        ]
+        whole = len(present) == len(self._present)
+        return [(one.score - here.score, one) for one in ranked if not (one is here and whole)]
 
     def plain_terms(self, proposal: Proposal) -> dict[int, float]:
         """The scaled value of each ordinary candidate in a proposal."""
-        pairs = zip(proposal.entries, proposal.scaled, strict=True)
-        return {int(self._pool[a]): value for (s, a), value in pairs if s < 0}
+        pairs = zip(proposal.trial, proposal.scaled, strict=True)
+        return {int(self._pool[a]): value for a, value in pairs if a < len(self._pool)}
 
     def guess(self, problem: Problem, proposal: Proposal) -> tuple[Problem, Fit]:
         """A proposal as a first guess, on `problem` with whatever terms it lacks."""
@@ -116,9 +116,9 @@ class Equation:
         own = {a: values[a] for a in self._rest.tolist()}
         own |= {a: value * old.sizes[a] for a, value in self.plain_terms(proposal).items()}
         constants = {c: values[old.constants[c]] for c in old.candidates.constants_of(own)}
-        for (s, factor), value, size in zip(
-            proposal.entries, proposal.scaled, proposal.sizes, strict=True
-        ):
+        parts = zip(proposal.trial.items(), proposal.scaled, proposal.sizes, strict=True)
+        for (number, z), value, size in parts:
+            s, factor = self.screen.entries[number]
             if s >= 0:
                 shape = self.screen.shapes[s]
                 problem, form, term = with_form(
@@ -130,9 +130,7 @@ class Equation:
                 )
                 problem, a = with_candidate(problem, term, self._direction, size)
                 own[a] = value * size
-                constants |= zip(
-                    form.constants, shape.constants(proposal.constants[s]), strict=True
-                )
+                constants |= zip(form.constants, shape.constants(z), strict=True)
         unknowns = problem.unknowns
         by_candidate, by_constant = (
             np.zeros(len(unknowns.sizes)),
@@ -168,20 +166,19 @@ class Equation:
         ]
         return replace(shape, priors=tuple(priors), shared=form._replace(arguments=shape.arguments))
 
-    def _entry(self, candidate: int, values: Array) -> tuple[Entry | None, Array]:
-        """A candidate as the screen knows it, or None if the states have left its domain."""
+    def _trial(self, candidate: int, values: Array) -> Trial:
+        """A candidate as the screen knows it, or nothing if the states have left its domain."""
         candidates = self._problem.candidates
         if not candidates.is_form[candidate]:
-            return (-1, int(np.searchsorted(self._pool, candidate))), np.zeros(0)
+            return {int(np.searchsorted(self._pool, candidate)): np.zeros(2)}
         form, factor = candidates.forms[candidates.term[candidate]]
         shared = form if form.constants in self._taken else None
         for s, shape in enumerate(self.screen.shapes):
-            if (shape.family, shape.arguments, shape.shared) == (
-                *form[:2],
-                shared,
-            ) and factor in shape.factors:
-                return (s, factor), shape.scale(values[list(form.constants)])
-        return None, np.zeros(0)
+            same = (shape.family, shape.arguments, shape.shared) == (*form[:2], shared)
+            if same and factor in shape.factors:
+                number = self.screen.entries.index((s, factor))
+                return {number: shape.scale(values[list(form.constants)])}
+        return {}
 
 
 def _averages(values: Array, grid: Grid) -> Array:
@@ -197,7 +194,7 @@ def _mixtures(plain: Array, found: Sequence[Shape], points: Array) -> Array:
     blocks = [plain]
     for shape in found:
         values = np.atleast_2d(
-            shape.values(points, shape.grid[:: len(shape.grid) // 3 + 1].T[..., None])[0]
+            shape.values(points, shape.grid[:: len(shape.grid) // 3 + 1], slopes=False)[0]
         )
         blocks += [
             values if factor is None else values * points[factor] for factor in shape.factors
@@ -226,4 +223,4 @@ def _windows(grid: Grid) -> Array:
         * grid.h
         * grid.steady
     )
-    return hats / hats.sum(axis=1, keepdims=True).clip(1e-300)
+    return hats / hats.sum(axis=1, keepdims=True).clip(TINY)

@@ -1,11 +1,12 @@
 """Try thousands of terms on one equation, with all else held to first order (chapter 12).
 
 The record's verdict on any change of that equation's rate is boiled down to a regression with a
-few dozen rows. On those, supports are searched and the constants inside forms are fitted. Only
-the survivors get a full fit.
+few dozen rows. On those, a beam search proposes supports, and the constants inside their forms are
+fitted, many supports at a time. Only the survivors get a full fit.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice
 from typing import NamedTuple, TypeAlias
@@ -14,22 +15,26 @@ import numpy as np
 
 from eqfinder.arrays import Array
 from eqfinder.ode.joint.candidates import DEGREE_COST, FORM_DEGREE, Form, form_cost
+from eqfinder.ode.joint.fit import LEAST_SHARE, MOST_STEPS, RIVAL_MARGIN, TOLERANCE
+from eqfinder.ode.joint.linearisation import ROUND_OFF
+from eqfinder.ode.joint.price import LARGE, prior_cost, prior_precision, removal
 from eqfinder.ode.joint.start import term_size
+from eqfinder.ode.search.beam import Bases, Dictionary, grow
 from eqfinder.ode.search.dictionary import TAIL, Shape
 
 MOST_FORMS = 3  # in one equation
 MOST_TERMS = 9
-MOST_SEEDS = 40  # small sets of cheap polynomials, to each of which every form is added
-ROUNDS = 6
-POLISHED = 24  # supports whose constants are fitted, in each round
-FOLLOWED = 5  # supports that the next round grows from, besides the best of each size
-GRID_LOSS = 0.03  # of a form's gain, which the coarse grid of its constants may miss
-REACH = 7.0  # nats behind the best within which a support is worth a look
-_BATCH = 2_000_000  # numbers evaluated at once
+SEEDS = 40  # small sets of cheap polynomials, to each of which every form is added
+ROUNDS = 5
+POLISHED = 30  # supports of each size whose constants are fitted, in each round
+FOLLOWED = 4  # supports that the next round grows from, besides the best of each size
+SIZED_ON = 200  # points, on which a term's size is measured
+BATCH = 2_000_000  # numbers evaluated at once
 
 # A term is (its shape, its factor), or (-1, its row among the plain terms).
 Entry: TypeAlias = tuple[int, int | None]
-Entries: TypeAlias = frozenset[Entry]
+# Terms by their numbers in the screen, each with its two constants or zeros in their place.
+Trial: TypeAlias = dict[int, Array]
 
 
 class Regression(NamedTuple):
@@ -52,14 +57,32 @@ class Plain(NamedTuple):
 
 @dataclass(frozen=True)
 class Proposal:
-    entries: tuple[Entry, ...]
+    """A fitted support."""
+
+    trial: Trial
     score: float
-    misfit: float  # chi-square
     scaled: Array  # the coefficients, in units of `sizes`
     sizes: Array
-    constants: dict[int, Array]  # for each shape
-    columns: Array  # (m, k) the slopes in the coefficients, and then in the constants
+    variances: Array  # of the coefficients
+    slopes: Array  # (3 k, m) in each term's coefficient and constants, one term after another
     residual: Array
+
+    def without(self, term: int) -> Trial:
+        return {other: z for other, z in self.trial.items() if other != term}
+
+
+class Batch(NamedTuple):
+    """B supports at given constants, each padded to k terms."""
+
+    score: Array
+    scaled: Array  # (B, k)
+    sizes: Array
+    variances: Array
+    slopes: Array  # (B, k, 3, m)
+    residual: Array
+    constants: Array  # (B, k, 2)
+    step: Array  # of the constants
+    gain: Array  # nats that the step should gain
 
 
 class Screen:
@@ -76,247 +99,231 @@ class Screen:
         """`others` are the forms in other equations, and `count` variables could be arguments."""
         self._regression, self._plain, self.shapes = regression, plain, shapes
         self._others, self._count = [(form, None) for form in others], count
-        self._sample = slice(None, None, regression.points.shape[1] // 200 + 1)
-        self.tried: dict[Entries, Proposal] = {}
-        self._plain_columns = regression.weights @ plain.values.T
-        self._entries: list[Entry] = [(-1, a) for a in range(len(plain.cost))]
-        blocks, self._grids = [self._plain_columns], [np.zeros((1, 0))] * len(plain.cost)
-        for s, shape in enumerate(shapes):
-            for factor, columns in zip(shape.factors, self._on_grid(shape), strict=True):
-                self._entries.append((s, factor))
-                self._grids.append(shape.grid)
-                blocks.append(columns)
-        self._columns = np.nan_to_num(np.hstack(blocks), nan=0, posinf=0, neginf=0)
-        lengths = [len(grid) for grid in self._grids]
-        self._firsts = np.cumsum([0, *lengths[:-1]])
-        self._coarse = np.repeat(lengths, lengths) > 1
-        self._norms = (self._columns**2).sum(axis=0)
-        self._alone = np.array([self._cost([entry]) for entry in self._entries]) - self._cost([])
-        self._degrees = np.r_[plain.degree, np.full(len(lengths) - len(plain.cost), FORM_DEGREE)]
-        self._alone -= DEGREE_COST * np.maximum(self._degrees - plain.free_degree, 0)
-        self._is_form = np.array([s >= 0 for s, _ in self._entries])
+        self._sample = slice(None, None, regression.points.shape[1] // SIZED_ON + 1)
+        self.tried: dict[frozenset[int], Proposal] = {}
+        self._ceiling = np.inf
+        self.entries: list[Entry] = [(-1, a) for a in range(len(plain.cost))]
+        self.entries += [(s, factor) for s, shape in enumerate(shapes) for factor in shape.factors]
+        columns, sizes = [plain.values @ regression.weights.T], [np.ones(len(plain.cost))]
+        for shape in shapes:
+            for own, size in self._on_grid(shape):
+                columns.append(own)
+                sizes.append(size)
+        grids = [np.zeros((1, 2)) if s < 0 else shapes[s].grid for s, _ in self.entries]
+        term = np.repeat(np.arange(len(grids)), [len(grid) for grid in grids])
+        self._dictionary = Dictionary(_finite(np.vstack(columns)).T, term)
+        self._grid, self._sizes = np.vstack(grids), np.concatenate(sizes)
+        self._first = np.searchsorted(term, np.arange(len(grids)))
+        self._degree = np.r_[plain.degree, np.full(len(grids) - len(plain.cost), FORM_DEGREE)]
+        bare = self._charges([])
+        self._alone = np.array([self._charges([term]) - bare for term in range(len(grids))])
 
-    def search(self, present: dict[Entry, Array]) -> list[Proposal]:
+    def search(self, present: Trial, allowance: float) -> list[Proposal]:
         """All supports tried, best first, after a search from the present terms and from seeds."""
-        here = self.fit(present, {s: z for (s, _), z in present.items() if s >= 0})
-        plain = self._plain
-        rich = [np.flatnonzero(plain.degree <= d).tolist() for d in (1, 2)]
-        dense = [self.fit([(-1, a) for a in own], {}) for own in rich if len(own) <= 10]
-        bases = [here, *self._without_one(here), *(self.fit(seed, {}) for seed in self._seeds())]
-        # Two forms may each be useless alone. So also start from those that are common and have
-        # no constant, and from those that are already there, in this equation or another.
-        cheap = [entry for entry in here.entries if entry[0] >= 0]
-        cheap += [
-            (s, f) for s, shape in enumerate(self.shapes) if shape.shared for f in shape.factors
-        ]
-        cheap += [(s, None) for s, shape in enumerate(self.shapes) if shape.is_simple]
-        for entry in dict.fromkeys(cheap):
-            start = {entry[0]: np.zeros(len(self.shapes[entry[0]].priors)), **here.constants}
-            trials = [self.fit([*seed, entry], start) for seed in islice(self._seeds(), 6)]
-            bases += [trials[0], *sorted(trials[1:], key=lambda one: one.score)[:2]]
-        seen = {frozenset(base.entries) for base in bases}
+        (here,), self._ceiling = self.fit([present]), self._cost(present) + allowance
+        bases = self.fit(
+            [present, *map(here.without, present), *filter(self._is_new, self._seeds())]
+        )
+        followed: set[frozenset[int]] = set()
         for _ in range(ROUNDS):
-            limit = min(one.score for one in self.tried.values()) + REACH
-            options = sorted(
-                (o for base in bases for o in self._additions(base, 4)), key=lambda o: o[0]
-            )
-            chosen = [o for o in options if o[0] < limit]
-            # Beside many polynomials, a form cannot win by merely mimicking them.
-            merits = [
-                o for base in dense for o in self._additions(base, 3) if o[0] < base.score + REACH
-            ]
-            fresh = {
-                frozenset(o[1]): o for o in reversed(chosen) if frozenset(o[1]) not in self.tried
-            }
-            for _, entries, constants in [
-                *sorted(fresh.values(), key=lambda o: o[0])[:POLISHED],
-                *merits,
-            ]:
-                self._prune(self.fit(entries, constants))
-            new = sorted((p for k, p in self.tried.items() if k not in seen), key=lambda p: p.score)
-            by_size = {len(one.entries): one for one in reversed(new)}
-            smaller = [one for size, one in by_size.items() if size < len(new[0].entries)]
-            new, dense = [*new[:FOLLOWED], *smaller], []
-            seen.update(frozenset(one.entries) for one in new)
-            bases = [*new, *(less for one in new[:3] for less in self._without_one(one))]
-            if not new or new[0].score > limit + REACH:
+            followed.update(frozenset(base.trial) for base in bases)
+            limit = min(one.score for one in self.tried.values()) + RIVAL_MARGIN
+            self._prune(self.fit(self._additions(bases, limit)))
+            ranked = sorted(self.tried.values(), key=lambda one: one.score)
+            new = [one for one in ranked if frozenset(one.trial) not in followed]
+            if not new or new[0].score > limit:
                 break
+            by_size = {len(one.trial): one for one in reversed(new)}
+            smaller = [one for size, one in by_size.items() if size < len(new[0].trial)]
+            lesser = [one.without(term) for one in new[:2] for term in one.trial]
+            bases = [*new[:FOLLOWED], *smaller, *self.fit(lesser)]
         return sorted(self.tried.values(), key=lambda one: one.score)
 
-    def fit(self, entries: Iterable[Entry], start: dict[int, Array]) -> Proposal:
-        """Fit a support's constants from `start`; each trial solves for the coefficients anew."""
-        own = tuple(entries)
-        if (known := self.tried.get(frozenset(own))) is not None:
-            return known
-        constants = {s: start[s] for s, _ in own if s >= 0}
-        best, step = self._at(own, constants)
-        share = 1.0
-        for _ in range(12):
-            if not step.size or np.abs(share * step).max() < 1e-4:
-                break
-            moves = np.split(
-                share * step / max(1, np.abs(step).max()),
-                np.cumsum([len(z) for z in constants.values()]),
-            )
-            trial, next_step = self._at(
-                own, {s: z + dz for (s, z), dz in zip(best.constants.items(), moves, strict=False)}
-            )
-            gain = best.score - trial.score
-            if gain > 0:
-                best, step, share = trial, next_step, min(2 * share, 1)
-            else:
-                share /= 4
-            if abs(gain) < 0.05 + 1e-3 * max(best.misfit - len(best.residual), 0):
-                break
-        self.tried[frozenset(own)] = best
-        return best
+    def fit(self, trials: Sequence[Trial]) -> list[Proposal]:
+        """Fit each support's constants by Gauss-Newton steps, which are accepted or rejected."""
+        new = {frozenset(one): one for one in reversed(trials) if frozenset(one) not in self.tried}
+        if new:
+            terms = np.full((len(new), max(1, *map(len, new))), -1)
+            constants = np.zeros((*terms.shape, 2))
+            for row, trial in enumerate(new.values()):
+                for place, (term, z) in enumerate(trial.items()):
+                    terms[row, place], constants[row, place] = term, z
+            best, share = self._evaluate(terms, constants), np.ones(len(terms))
+            for _ in range(MOST_STEPS):
+                hopeful = best.score - 2 * best.gain < best.score.min() + RIVAL_MARGIN
+                going = np.flatnonzero(hopeful & (best.gain > TOLERANCE) & (share >= LEAST_SHARE))
+                if not len(going):
+                    break
+                moved = best.constants[going] + share[going, None, None] * best.step[going]
+                batch = self._evaluate(terms[going], moved)
+                accepted = batch.score < best.score[going]
+                share[going] = np.where(accepted, np.minimum(2 * share[going], 1), share[going] / 4)
+                for kept, found in zip(best, batch, strict=True):
+                    kept[going[accepted]] = found[accepted]
+            for row, (key, trial) in enumerate(new.items()):
+                own = row, slice(len(trial))
+                self.tried[key] = Proposal(
+                    trial=dict(zip(trial, best.constants[own], strict=True)),
+                    score=float(best.score[row]) + self._cost(trial),
+                    scaled=best.scaled[own],
+                    sizes=best.sizes[own],
+                    variances=best.variances[own],
+                    slopes=best.slopes[own].reshape(-1, best.residual.shape[1]),
+                    residual=best.residual[row],
+                )
+        return [self.tried[frozenset(trial)] for trial in trials]
 
-    def _at(
-        self, entries: tuple[Entry, ...], constants: dict[int, Array]
-    ) -> tuple[Proposal, Array]:
-        """A support at given constants, scored by Laplace's method, and the next step."""
-        (points, weights, target, rate), k = self._regression, len(entries)
-        values = {s: self.shapes[s].values(points, z, slopes=True) for s, z in constants.items()}
-        z = np.concatenate([np.zeros(0), *constants.values()])
-        places = dict(
-            zip(constants, k + np.cumsum([0, *map(len, constants.values())]), strict=False)
-        )
-        columns, sizes, tangents = np.zeros((len(target), k + len(z))), np.ones(k), []
-        for i, (s, factor) in enumerate(entries):
-            if s < 0:
-                columns[:, i] = self._plain_columns[:, factor]
-                continue
-            rows = np.nan_to_num(
-                np.array(values[s]) * (1.0 if factor is None else points[factor]),
-                posinf=0,
-                neginf=0,
-            )
-            sizes[i] = rate / term_size(rows[0, self._sample])
-            projected = weights @ rows.T * sizes[i]
-            columns[:, i] = projected[:, 0]
-            tangents.append((i, places[s], projected[:, 1:]))
-        gram, scaled = columns[:, :k].T @ columns[:, :k], np.full(k, 5.0)
-        try:
-            for _ in range(2):
-                prior = 2 / (1 + scaled**2) + 1e-12 * gram.diagonal()
-                scaled = np.linalg.solve(gram + np.diag(prior), target @ columns[:, :k])
-            for i, first, slopes in tangents:
-                columns[:, first : first + slopes.shape[1]] += scaled[i] * slopes
-            residual, prior = (
-                target - columns[:, :k] @ scaled,
-                np.r_[prior, (TAIL + 1) / (TAIL + z * z)],
-            )
-            precision = columns.T @ columns + np.diag(prior)
-            step = np.linalg.solve(precision, residual @ columns - prior * np.r_[scaled, z])[k:]
-            volume = np.linalg.slogdet(precision)[1] / 2
-        except np.linalg.LinAlgError:
-            residual, step, volume = target, 0 * z, np.inf
-        misfit = float(residual @ residual)
-        score = misfit / 2 + volume + np.log1p(scaled**2).sum() + k * np.log(np.pi / 2) / 2
-        score += (TAIL + 1) / 2 * np.log1p(z * z / TAIL).sum() + self._cost(entries)
-        score = score if np.isfinite(score) else np.inf
-        return Proposal(
-            entries, float(score), misfit, scaled, sizes, constants, columns, residual
-        ), np.nan_to_num(step)
-
-    def _cost(self, entries: Sequence[Entry]) -> float:
-        plain = np.array([a for s, a in entries if s < 0], dtype=int)
-        top = self._plain.degree[plain].max(initial=self._plain.free_degree)
-        forms = [
-            (
-                shape.shared
-                or Form(
-                    shape.family,
-                    shape.arguments,
-                    tuple(-3 * s - 1 - c for c in range(len(shape.priors))),
-                ),
-                factor,
-            )
-            for s, factor in entries
-            if s >= 0 and (shape := self.shapes[s])
-        ]
-        top = max(top, FORM_DEGREE * bool(forms))
-        return (
-            self._plain.cost[plain].sum()
-            + DEGREE_COST * top
-            + form_cost([*self._others, *forms], self._count)
+    def _evaluate(self, terms: Array, constants: Array) -> Batch:
+        """Score supports by Laplace's method, with the best coefficients for these constants."""
+        target, (count, k) = self._regression.target, terms.shape
+        rows, sizes, owner = self._rows(terms, constants)
+        columns, scaled = rows[:, :, 0], np.full(terms.shape, LARGE)
+        gram = columns @ columns.swapaxes(1, 2)
+        for _ in range(2):
+            precision = _with_prior(gram, prior_precision(scaled))
+            scaled = np.linalg.solve(precision, columns @ target[:, None])[..., 0]
+        residual = target - np.einsum("bk,bkm->bm", scaled, columns)
+        # Terms of one shape share their constants, which the first of them holds.
+        slopes = rows.copy()
+        shares = (owner[:, None] == np.arange(k)[:, None]) * scaled[:, None]
+        slopes[:, :, 1:] = np.einsum("bjk,bkcm->bjcm", shares, rows[:, :, 1:])
+        flat = slopes.reshape(count, -1, len(target))
+        used = flat.any(axis=2)
+        values = np.concatenate([scaled[..., None], constants], axis=2).reshape(count, -1) * used
+        tail = np.tile([1, TAIL, TAIL], k)
+        prior = np.where(used, prior_precision(values, tail), 1)
+        covariance = np.linalg.inv(precision := _with_prior(flat @ flat.swapaxes(1, 2), prior))
+        gradient = np.einsum("bjm,bm->bj", flat, residual) - prior * values
+        step = np.einsum("bij,bj->bi", covariance, gradient)
+        score = (residual**2).sum(axis=1) / 2 + np.linalg.slogdet(precision)[1] / 2
+        score += (prior_cost(values, tail) * used).sum(axis=1)
+        gain, move = (step * gradient).sum(axis=1) / 2, step.reshape(count, k, -1)[..., 1:]
+        move /= np.abs(move).max(axis=(1, 2), keepdims=True).clip(1)
+        variances = np.einsum("bjj->bj", covariance).reshape(count, k, -1)[..., 0].copy()
+        own = np.arange(count)[:, None], owner
+        return Batch(
+            score=np.where(np.isfinite(score), score, np.inf),
+            scaled=scaled,
+            sizes=sizes,
+            variances=variances,
+            slopes=slopes,
+            residual=residual,
+            constants=constants[own],
+            step=move[own],
+            gain=gain * move.any(axis=(1, 2)),
         )
 
-    def _on_grid(self, shape: Shape) -> list[Array]:
-        """For each factor, a shape's columns at the grid of its constants."""
+    def _rows(self, terms: Array, constants: Array) -> tuple[Array, Array, Array]:
+        """Each term's column with its slopes in its constants, its size, and who holds those."""
+        points, weights, target, rate = self._regression
+        rows = np.zeros((*terms.shape, 1 + constants.shape[2], len(target)))
+        rows[:, :, 0] = self._dictionary.columns.T[self._first[terms]] * (terms >= 0)[..., None]
+        sizes, owner = self._sizes[self._first[terms]], np.indices(terms.shape)[1]
+        by_shape, holders = defaultdict(list), dict[tuple[int, int], int]()
+        for row, place in np.argwhere(terms >= len(self._plain.cost)).tolist():
+            s, factor = self.entries[terms[row, place]]
+            if self.shapes[s].priors:
+                owner[row, place] = holders.setdefault((row, s), place)
+                by_shape[s].append((row, place, -1 if factor is None else factor))
+        size = max(BATCH // points.size, 1)
+        for s, members in by_shape.items():
+            for first in range(0, len(members), size):
+                row, place, factor = np.transpose(members[first : first + size])
+                values = np.array(self.shapes[s].values(points, constants[row, owner[row, place]]))
+                values[:, factor >= 0] *= points[factor[factor >= 0]]
+                sizes[row, place] = own = rate / term_size(values[0, :, self._sample])
+                projected = values.reshape(-1, points.shape[1]) @ weights.T
+                projected = projected.reshape(len(values), len(row), -1) * own[:, None]
+                rows[row, place, : len(values)] = projected.swapaxes(0, 1)
+        return _finite(rows), sizes, owner
+
+    def _on_grid(self, shape: Shape) -> list[tuple[Array, Array]]:
+        """For each factor, a shape's columns at the grid of its constants, and their sizes."""
         points, weights, _, rate = self._regression
-        size, blocks = max(_BATCH // points.shape[1], 1), []
-        for first in range(0, len(shape.grid), size):
-            values = np.atleast_2d(
-                shape.values(points, shape.grid[first : first + size].T[..., None])[0]
-            )
-            rows = (
-                values if factor is None else values * points[factor] for factor in shape.factors
-            )
-            blocks.append(
-                [weights @ own.T * rate / term_size(own[:, self._sample]) for own in rows]
-            )
-        return [np.hstack(parts) for parts in zip(*blocks, strict=True)]
+        parts = -(-len(shape.grid) * len(shape.factors) * points.shape[1] // BATCH)
+        factors = np.array([points[j] if j is not None else points[0] ** 0 for j in shape.factors])
+        columns, sizes = [], []
+        for grid in np.array_split(shape.grid, min(parts, len(shape.grid))):
+            values = shape.values(points, grid, slopes=False)[0] * factors[:, None]
+            sizes.append(rate / term_size(values[..., self._sample]))
+            projected = values.reshape(-1, points.shape[1]) @ weights.T
+            columns.append(projected.reshape(*sizes[-1].shape, -1) * sizes[-1][..., None])
+        return list(zip(np.concatenate(columns, axis=1), np.hstack(sizes), strict=True))
 
-    def _seeds(self) -> Iterator[list[Entry]]:
+    def _charges(self, terms: Iterable[int]) -> float:
+        """Minus the log prior of a support, apart from the charge for its degree."""
+        entries = [self.entries[term] for term in terms]
+        forms = [(self.shapes[s].form, factor) for s, factor in entries if s >= 0]
+        plain = sum(self._plain.cost[a] for s, a in entries if s < 0)
+        return float(plain) + form_cost([*self._others, *forms], self._count)
+
+    def _top(self, trial: Trial) -> int:
+        return max([self._plain.free_degree, *self._degree[list(trial)]])
+
+    def _cost(self, trial: Trial) -> float:
+        return self._charges(trial) + DEGREE_COST * self._top(trial)
+
+    def _seeds(self) -> list[Trial]:
+        """The cheapest sets of polynomials. Alone, a true form may explain next to nothing."""
         cost = self._plain.cost + DEGREE_COST * np.maximum(self._plain.degree - 2, 0)
-        cheap = np.argsort(cost, kind="stable")[:8].tolist()
-        subsets = [own for size in range(4) for own in combinations(cheap, size)]
-        for own in sorted(subsets, key=lambda own: cost[list(own)].sum())[:MOST_SEEDS]:
-            yield [(-1, a) for a in own]
+        cheap = np.argsort(cost, kind="stable")[:MOST_TERMS].tolist()
+        subsets = [own for size in range(MOST_FORMS + 1) for own in combinations(cheap, size)]
+        subsets.sort(key=lambda own: sum(cost[a] for a in own))
+        return [dict.fromkeys(own, np.zeros(2)) for own in subsets[:SEEDS]]
 
-    def _additions(
-        self, base: Proposal, count: int
-    ) -> list[tuple[float, list[Entry], dict[int, Array]]]:
-        """The most hopeful supports with one more term, with a low estimate of their scores."""
-        if len(base.entries) >= MOST_TERMS or not np.isfinite(base.score):
-            return []
-        # The rows of the identity stand for the priors, and keep twins from taking a whole axis.
-        axes = np.linalg.qr(np.vstack([base.columns, 0.1 * np.eye(base.columns.shape[1])]))[0]
-        inside = axes[: len(base.residual)].T @ self._columns
-        schur = np.maximum(self._norms - (inside**2).sum(axis=0), 0) + 1e-12 * self._norms + 0.1
-        gradient = (
-            base.residual @ self._columns - (base.residual @ axes[: len(base.residual)]) @ inside
+    def _additions(self, bases: list[Proposal], limit: float) -> list[Trial]:
+        """The new supports, a term or two larger than a base, that may score below `limit`."""
+        size, rows = max(len(base.slopes) for base in bases), len(self._regression.target)
+        slopes, cost = np.zeros((len(bases), size, rows)), np.empty((len(bases), len(self._alone)))
+        for b, base in enumerate(bases):
+            own = base.slopes[base.slopes.any(axis=1)]
+            slopes[b, : len(own)] = own
+            cost[b] = self._alone + DEGREE_COST * (self._degree - self._top(base.trial)).clip(0)
+            cost[b, list(base.trial)] = np.inf
+        slopes = slopes[:, slopes.any(axis=(0, 2))]
+        prior = np.full(slopes.shape[:2], prior_precision(LARGE))
+        factor = np.linalg.cholesky(_with_prior(slopes @ slopes.swapaxes(1, 2), prior))
+        start = Bases(
+            axes=np.linalg.solve(factor, slopes),
+            residual=np.array([base.residual for base in bases]),
+            score=np.array([base.score for base in bases]),
+            cost=cost,
+            terms=[frozenset(base.trial) for base in bases],
         )
-        gain = np.minimum(gradient**2 / schur * (1 + GRID_LOSS * self._coarse), base.misfit)
-        change = np.log(schur + 1) / 2 + np.log1p((gradient / schur) ** 2) - gain / 2
-        each = np.minimum.reduceat(change, self._firsts) + self._alone
-        paid = max(
-            [
-                self._plain.free_degree,
-                *(self._degrees[self._entries.index(e)] for e in base.entries),
+        found: list[Trial] = []
+        for beam in islice(grow(self._dictionary, start), 2):
+            trials = [
+                bases[one.base].trial | {self._dictionary.term[a]: self._grid[a] for a in one.added}
+                for one in beam
+                if one.score < limit
             ]
-        )
-        each += DEGREE_COST * np.maximum(self._degrees - paid, 0)
-        if sum(s >= 0 for s, _ in base.entries) >= MOST_FORMS:
-            each[self._is_form] = np.inf
-        found = []
-        ranked = np.argsort(each)
-        plain = ranked[~self._is_form[ranked]][: len(base.entries) + 1].tolist()
-        forms = ranked[self._is_form[ranked]][: count + 1].tolist()
-        for e in [e for e in plain if self._entries[e] not in base.entries][
-            : 1 + (not forms)
-        ] + forms:
-            if (entry := self._entries[e]) not in base.entries and np.isfinite(each[e]):
-                point = np.argmin(change[self._firsts[e] :][: len(self._grids[e])])
-                constants = {entry[0]: self._grids[e][point], **base.constants}
-                found.append((base.score + each[e], [*base.entries, entry], constants))
+            found += islice(filter(self._is_new, trials), POLISHED)
         return found
 
-    def _without_one(self, full: Proposal) -> list[Proposal]:
-        return [
-            self.fit([e for e in full.entries if e != out], full.constants) for out in full.entries
-        ]
+    def _is_new(self, trial: Trial) -> bool:
+        forms = sum(term >= len(self._plain.cost) for term in trial)
+        allowed = len(trial) <= MOST_TERMS and forms <= MOST_FORMS
+        return allowed and frozenset(trial) not in self.tried and self._cost(trial) <= self._ceiling
 
-    def _prune(self, here: Proposal) -> None:
-        """Drop the weakest term for as long as that might help."""
-        while len(here.entries) > 1 and np.isfinite(here.score):
-            k, precision = len(here.entries), here.columns.T @ here.columns
-            precision += np.diag(0.1 + 1e-12 * precision.diagonal())
-            variance = np.linalg.inv(precision).diagonal()[:k].clip(1e-300)
-            costs = [self._alone[self._entries.index(entry)] for entry in here.entries]
-            change = here.scaled**2 / (2 * variance) + np.log(variance) / 2 - costs
-            if change.min() > REACH:
-                return
-            out = here.entries[int(np.argmin(change))]
-            here = self.fit([entry for entry in here.entries if entry != out], here.constants)
+    def _prune(self, proposals: list[Proposal]) -> None:
+        """Drop the weakest term of each support, for as long as that makes it better."""
+        while proposals:
+            trials = []
+            for one in proposals:
+                change = removal(one.scaled, one.variances) - self._alone[list(one.trial)]
+                if change.min(initial=np.inf) < 0:
+                    trials.append(one.without(list(one.trial)[np.argmin(change)]))
+            proposals = self.fit(list(filter(self._is_new, trials)))
+
+
+def _with_prior(gram: Array, prior: Array) -> Array:
+    """A stack of Gram matrices with the priors' precisions on their diagonals."""
+    precision = gram.copy()
+    diagonal = np.einsum("bjj->bj", precision)
+    diagonal += prior + ROUND_OFF * diagonal
+    return precision
+
+
+def _finite(values: Array) -> Array:
+    """With zeros for a term that overflows, which then explains nothing."""
+    return np.where(np.isfinite(values), values, 0)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from eqfinder.arrays import Array
+from eqfinder.ode.joint.discrepancy import spectra
 from eqfinder.ode.joint.fit import Fit, settle
 from eqfinder.ode.joint.noise_model import MAD_TO_STD
 from eqfinder.ode.joint.problem import Problem
@@ -18,7 +19,6 @@ LEAST_PAIRS = 30  # of successive rows, for a rule between them to be more than 
 EXPLAINED = 0.1  # of the variance, that a good rule leaves
 TURN = 4.0  # noise deviations by which a state must both rise and fall
 LEAST_AT_LIMIT = 0.03  # of the readings, equal to the last digit at the very top or bottom
-OFFSET_GAIN = 10.0  # nats
 UNDERSTATED = 1.5  # scatter over the stated error bars; chance gives less on 30 readings
 
 
@@ -42,7 +42,7 @@ def likely_cause(problem: Problem, fit: Fit, names: list[str]) -> str:
             "Each row fixes the next, but not by a small step: this looks like a map, "
             "x[k+1] = f(x[k]), or like a flow sampled far too slowly."
         )
-    return _offset(problem, fit, names) or _memory(problem, names)
+    return sensor_bias(problem, fit, names) or _memory(problem, names)
 
 
 def undeclared_limit(problem: Problem, names: list[str]) -> str:
@@ -64,30 +64,17 @@ def stuck_sensor(names: Sequence[str], readings: Array, counted: Array) -> str:
     return ""
 
 
-def understated_errors(problem: Problem, fit: Fit, names: list[str]) -> str:
-    """Words on a sensor that scatters far more than its stated error bars allow, or none."""
+def sensor_bias(problem: Problem, fit: Fit, names: list[str]) -> str:
+    """Words on offsets that would leave only white noise, or none."""
     sensors = problem.sensors
-    for s, name in enumerate(names):
-        if not sensors.learnt[s] and len(set(problem.grid.node[sensors.used[s]])) >= LEAST_PAIRS:
-            y = np.where(sensors.used[s], problem.grid.y[s], np.nan)
-            if (ratio := smooth(problem.grid, y)[2] / fit.noise[s]) > UNDERSTATED:
-                return (
-                    f"The readings of {name} scatter {digits(ratio, 2)} times as much as their "
-                    "stated error bars, and the fit takes the excess for signal. Check the error "
-                    "bars, or leave them out, so that the noise is learnt."
-                )
-    return ""
-
-
-def _offset(problem: Problem, fit: Fit, names: list[str]) -> str:
-    sensors = problem.sensors
-    if problem.offsets or problem.exact.all() or not fit.support:
+    if problem.offsets or not fit.support:
         return ""
     trial = with_offsets(problem, sensors.spread)
     support = trial.unknowns.support(problem.unknowns.split(fit.free)[0].tolist())
     scaled = trial.unknowns.carry(problem.unknowns, fit.scaled)
     shifted = settle(trial, replace(fit, support=support, scaled=scaled))
-    if shifted.score > fit.score - OFFSET_GAIN or trial.strained(shifted.slack).any():
+    is_white = all(own.loudest < own.chance * own.overall for own in spectra(trial, shifted))
+    if not is_white or shifted.score > fit.score or trial.strained(shifted.slack).any():
         return ""
     sizes = np.abs(trial.unknowns.unpack(shifted.scaled).constants[list(trial.offsets)])
     biased = [

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy.linalg import null_space
 
-from eqfinder.arrays import Array
+from eqfinder.arrays import TINY, Array
 from eqfinder.data.inputs import is_single_rows
 from eqfinder.data.records import Record
 from eqfinder.data.spikes import missing_code
+from eqfinder.ode.joint.discrepancy import spectra
 from eqfinder.ode.joint.fit import Fit, residuals
 from eqfinder.ode.joint.problem import NOISE_FLOOR, Problem
 from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.search.inference import Inference
-from eqfinder.ode.verdict.causes import undeclared_limit
+from eqfinder.ode.verdict.causes import UNDERSTATED, undeclared_limit
 from eqfinder.results import Doubt
-from eqfinder.terms.formatting import listed, percent, right_side
+from eqfinder.terms.formatting import digits, listed, percent, right_side
 
 SAMPLES_PER_UNKNOWN = 3  # with fewer, the prior has a visible say
 LEAST_SAMPLES = 12  # of the best-measured state, below which the noise itself is a guess
-LEAST_SPARE = 5  # readings beyond the unknowns of written equations, to learn the noise from
 MANY_OUTLIERS = 0.05  # of a column; more is a pattern, and no run of bad luck
 LEAST_SKEW = 0.5  # with less, a mean of the noise is no likelier than under any other law
 LOOSE_OFFSET = 0.5  # of its prior's width: the data have taught next to nothing
@@ -78,13 +78,18 @@ def about_fit(
     coefficients = problem.unknowns.unpack(fit.scaled).coefficients
     yield from about_convergence(problem, fit)
     for name, r in zip(names, residuals(problem, fit), strict=False):
-        if problem.offsets or problem.sensors.side.any() or kind != "additive":
+        if (
+            problem.offsets
+            or problem.sensors.side.any()
+            or kind != "additive"
+            or problem.sensors.discrepant
+        ):
             break
         r = np.sort(r)[1:-1] if len(r) > LEAST_SAMPLES else r  # one stray reading is no skew
-        skew = np.mean((r - r.mean()) ** 3) / max(r.std() ** 3, 1e-300)
+        skew = np.mean((r - r.mean()) ** 3) / max(r.std() ** 3, TINY)
         noisy = r.std() > 100 * NOISE_FLOOR * problem.sensors.spread.min()
         if noisy and abs(skew) > max(LEAST_SKEW, 5 * np.sqrt(6 / len(r))):
-            if undeclared_limit(problem, list(names[: problem.sensors.real])):
+            if undeclared_limit(problem, list(names[: len(fit.noise)])):
                 break
             yield Doubt(
                 "skewed-noise",
@@ -118,37 +123,21 @@ def about_fit(
             )
 
 
-def about_convergence(problem: Problem, fit: Fit, *, written: bool = False) -> Iterator[Doubt]:
+def about_convergence(problem: Problem, fit: Fit) -> Iterator[Doubt]:
     """Doubts about whether there were samples and steps enough."""
-    sensors = problem.sensors
-    counts, starts = (
-        sensors.used[: sensors.real].sum(axis=1),
-        len(fit.slack) * len(problem.grid.first),
-    )
-    if written:  # what starts and spreads settle is not asked of the data
-        unknowns = len(fit.support) + starts - sensors.used[sensors.real :].sum()
-        few, advice = (
-            counts.sum() < unknowns + LEAST_SPARE,
-            "the noise and the errors are rough. Collect more, or state the noise",
-        )
-    else:
-        unknowns = len(fit.support) + starts + len(fit.slack)
-        few = counts.sum() < SAMPLES_PER_UNKNOWN * unknowns or counts.max() < LEAST_SAMPLES
-        advice = "the terms and their errors lean on the prior. Collect more, or list the terms"
-    if few and sensors.learnt.any() | (not written):
+    counts = problem.sensors.used.sum(axis=1)
+    unknowns = len(fit.support) + len(fit.slack) * (len(problem.grid.first) + 1)
+    if counts.sum() < SAMPLES_PER_UNKNOWN * unknowns or counts.max() < LEAST_SAMPLES:
         yield Doubt(
             "few-samples",
-            f"{counts.sum()} measurements are few for {unknowns} unknowns, so {advice}.",
+            f"{counts.sum()} measurements are few for {unknowns} unknowns, so the terms and their "
+            "errors lean on the prior. Collect more, or list the terms.",
         )
     if not fit.converged:
-        advice = (
-            "Give guess= or bounds="
-            if written
-            else "Offer fewer or other terms, or better guesses for constants and hidden states"
-        )
         yield Doubt(
             "not-converged",
-            f"The fit did not converge, so its values and errors are rough. {advice}.",
+            f"The fit did not converge ({fit.stop}), so its values and errors are rough. Offer "
+            "fewer or other terms, or better guesses for constants and hidden states.",
         )
 
 
@@ -156,6 +145,15 @@ def about_inference(record: Record, inference: Inference) -> Iterator[Doubt]:
     """Doubts about the readings that were left out, and about the choice among models."""
     probabilities = inference.probabilities
     yield from about_outliers(record, inference.noise_model.outliers.T[np.argsort(record.by_run)])
+    problem, model = inference.problem, inference.noise_model
+    ratios = [own.white for own in spectra(problem, inference.fits[0])] / model.least * model.fixed
+    if problem.sensors.discrepant and (ratios > UNDERSTATED).any():
+        yield Doubt(
+            "small-error-bars",
+            f"The readings of {record.names[np.nanargmax(ratios)]} scatter "
+            f"{digits(np.nanmax(ratios), 2)} times as much as their stated error bars. The errors "
+            "allow for that, but check the bars, or leave them out so that the noise is learnt.",
+        )
     if probabilities[0] < SAFE_PROBABILITY:
         yield Doubt(
             "close-rivals",
@@ -200,7 +198,7 @@ def _dependent_states(problem: Problem, fit: Fit, names: Array, laws: Array) -> 
     variances, axes = np.linalg.eigh(basis.T @ np.corrcoef(fit.states[moving]) @ basis)
     weights = basis @ axes[:, 0]
     levels = problem.sensors.by_state(fit.noise, len(spread))
-    noise = float(np.linalg.norm(weights * (levels / spread.clip(1e-300))[moving]))
+    noise = float(np.linalg.norm(weights * (levels / spread.clip(TINY))[moving]))
     if variances[0] < min(0.25 * noise, 0.05) ** 2 + 1e-9:
         large = np.abs(weights) > 0.02
         weights = (weights / spread[moving])[large]
@@ -223,7 +221,7 @@ def _variables(problem: Problem, fit: Fit) -> Array:
 def _twin_terms(problem: Problem, fit: Fit) -> Iterator[Doubt]:
     candidates = problem.candidates
     theta = np.nan_to_num(candidates.terms(_variables(problem, fit)))
-    theta /= np.linalg.norm(theta, axis=0).clip(1e-300)
+    theta /= np.linalg.norm(theta, axis=0).clip(TINY)
     for chosen in problem.unknowns.split(fit.free)[0]:
         own = candidates.term[chosen]
         others = candidates.term[
@@ -254,6 +252,6 @@ def _scale_is_free(problem: Problem, fit: Fit, coefficients: Array, state: int) 
         remedies.append(theta @ tied.T + slopes[..., c] @ coefficients.T)
     target = (stretch / problem.rate).ravel()
     columns = (np.reshape(remedies, (-1, len(theta), n)) / problem.rate).reshape(-1, len(target)).T
-    columns = columns / np.linalg.norm(columns, axis=0).clip(1e-300)
+    columns = columns / np.linalg.norm(columns, axis=0).clip(TINY)
     left = target - columns @ np.linalg.lstsq(columns, target, rcond=None)[0]
     return bool(np.linalg.norm(left) <= 1e-6 * np.linalg.norm(target))
