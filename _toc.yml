@@ -26,6 +26,7 @@ parts:
     chapters:
       - file: book/12-beyond-polynomials
       - file: book/13-written-equations
+      - file: book/14-doses
   - caption: V. Fields
     numbered: 1
     chapters:
@@ -41,6 +42,7 @@ parts:
       - file: book/22-which-method
   - caption: Reference
     chapters:
+      - file: book/manual
       - file: book/what-reproduces
       - file: book/glossary
       - file: book/notation

@@ -3,7 +3,23 @@
 import matplotlib.pyplot as plt
 import numpy as np
 
-from booktools.styles import line, points
+from booktools.styles import COLOURS, line, points
+
+
+def hidden_and_read(model, t, measured):
+    """A swallowed drug: its hidden amounts, and the concentration that was measured."""
+    _, (left, right) = plt.subplots(1, 2, figsize=(6.4, 2.8))
+    fine = np.linspace(0, t[-1] ** 0.5, 80) ** 2
+    amounts, read = model.forecast(fine), model.forecast(fine, of="conc")
+    for ax, band, labels in ((left, amounts, model.names), (right, read, ["conc"])):
+        for j, label in enumerate(labels):
+            colour = COLOURS[label == "gut"]
+            ax.plot(fine, band.mean[:, j], color=colour, label=label)
+            ax.fill_between(fine, band.lower[:, j], band.upper[:, j], color=colour, alpha=0.3, lw=0)
+    right.plot(t, measured, **points("data", color="black"))
+    left.set(xlabel="hours", ylabel="amount")
+    right.set(xlabel="hours", ylabel="concentration")
+    left.legend()
 
 
 def two_fits(t, measured, shot, fitted):
@@ -28,16 +44,16 @@ def landscape(fig, t, measured, path, omegas, misfits, trial):
 
 
 def profile(t, measured, rates, excess, best, std):
-    """A record that rises faster than it is sampled, and the misfit of each rate."""
+    """A record that rises faster than it is sampled, and the cost of each rate."""
     fig, (left, right) = plt.subplots(1, 2, figsize=(6.4, 2.9))
-    fine, inside = np.linspace(0, t[-1], 200), rates[excess < 1.96**2]
+    fine, inside = np.linspace(0, t[-1], 200), rates[excess < 1.96**2 / 2]
     left.fill_between(fine, *(-np.expm1(-k * fine) for k in inside[[0, -1]]), alpha=0.3, lw=0)
     left.plot(t, measured, **points("data", color="black"))
     left.set(xlabel="time $t$", ylabel="$x$")
     right.plot(rates, excess, **line("discover", label="profile"))
-    right.plot(rates, ((rates - best) / std) ** 2, **line("least squares", label="parabola"))
-    right.axhline(1.96**2, color="black", linewidth=0.6)
-    right.set(xlabel="rate $k$", ylabel="$J$ above its least", ylim=(0, 8))
+    right.plot(rates, ((rates - best) / std) ** 2 / 2, **line("least squares", label="parabola"))
+    right.axhline(1.96**2 / 2, color="black", linewidth=0.6)
+    right.set(xlabel="rate $k$", ylabel="cost above its least (nats)", ylim=(0, 4))
     fig.legend(loc="outside upper right", ncols=2)
 
 
@@ -47,8 +63,7 @@ def subjects(table, model):
     for run, (ax, (who, rows)) in enumerate(zip(axes.flat, table.groupby("Subject"), strict=True)):
         t = np.linspace(0, rows.Time.max() ** 0.5, 60)[:-1] ** 2
         ax.plot(rows.Time, rows.conc, **points("data", color="black", markersize=4, zorder=3))
-        blood = model.forecast(t, run=run).mean[:, 1]
-        ax.plot(t, blood / model.by_run.V[who], **line("discover"))
+        ax.plot(t, model.forecast(t, run=run, of="conc").mean, **line("discover"))
         ax.text(0.95, 0.85, who, transform=ax.transAxes, ha="right")
     fig.supxlabel("hours since the dose", fontsize="medium")
     fig.supylabel("concentration (mg/L)", fontsize="medium")
