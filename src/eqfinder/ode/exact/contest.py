@@ -12,7 +12,7 @@ from eqfinder.arrays import Array
 from eqfinder.ode.exact import slack
 from eqfinder.ode.exact.objective import Objective, Point
 from eqfinder.ode.exact.starts import Starts
-from eqfinder.ode.verdict.judge import is_noise
+from eqfinder.ode.verdict.judge import is_noise, is_small, rows_as_one
 from eqfinder.system.stops import find_stops, longest_step
 
 # The search sees only so much of a large record. The best optima are then polished on all of it.
@@ -73,23 +73,27 @@ class Contest:
 
     def _is_settled(self) -> bool:
         """The more unknowns, the more optima; and one that leaves a pattern is probably false."""
-        unknowns, work, is_clean = (
-            len(self._starts.signs),
-            self._whole.work[0],
-            self._leaves_noise(),
-        )
+        unknowns, work = len(self._starts.signs), self._whole.work[0]
+        is_clean, is_long = self._leaves_noise(), work > AMPLE_WORK
         if work > MOST_WORK or self._descents >= (unknowns + 2) ** 2 / (2 if is_clean else 1 / 2):
             return True
-        found = sum(point.cost < self.optima[0].cost + SAME for point in self.optima)
-        if not (is_clean or self._task.vary):  # runs that differ leave a pattern here
+        if not self.optima:
+            return False
+        residuals, trace = self._residuals(), self._task.trace
+        same = SAME * rows_as_one(residuals, trace).max()  # rows that are alike inflate the nats
+        found = sum(point.cost < self.optima[0].cost + same for point in self.optima)
+        # Measured records always leave some pattern, and so do runs that differ.
+        is_close = is_long and found > 1 and is_small(residuals, trace)
+        if not (is_clean or is_close or self._task.vary):
             return found >= 2 * AGREEMENT and self._descents >= DESCENTS * unknowns
-        if self._sees_all and (self._follows or work > AMPLE_WORK):
+        if self._sees_all and (self._follows or is_long):
             return True
         return found >= AGREEMENT and self._descents >= DESCENTS * (unknowns - EASY_UNKNOWNS)
 
     def _leaves_noise(self) -> bool:
-        if not self.optima:
-            return False
+        return bool(self.optima) and is_noise(self._residuals(), self._task.trace)
+
+    def _residuals(self) -> Array:
         best, record = self.optima[0], self._task.record
         residuals = np.full(record.y.shape, np.nan)
         for s, column, signal in zip(
@@ -98,17 +102,15 @@ class Contest:
             residuals[self.objective.kept[:, s], s] = np.where(
                 column.side, np.nan, column.y - signal
             )
-        return is_noise(residuals, self._task.trace)
+        return residuals
 
     def _enter(self, values: Array) -> Point:
         """Descend from some values, first with their signs kept."""
         objective, self._descents = self.objective, self._descents + 1
         limit = self.optima[0].cost + BEHIND if self.optima else np.inf
         values = values.clip(objective.space.low, objective.space.high)
-        point = objective.descend(objective.evaluate(values, slopes=False), limit)
+        point = objective.descend_freely(objective.evaluate(values, slopes=False), limit)
         if np.isfinite(point.cost):
-            if (freed := objective.with_free_signs(point)) is not objective:
-                point = freed.descend(point, limit)
             self.optima = sorted([*self.optima, point], key=lambda point: point.cost)
         return point
 

@@ -82,13 +82,6 @@ def _about_solution(answer: Answer, model: Model, diagnose: bool) -> Iterator[Do
             f"{digits(scatter[understated].max(), 2)} times the stated error bars, so the errors "
             "shown are too small. Check the bars or leave them out, or look for a missing term.",
         )
-    elif answer.widening > 1:
-        yield Doubt(
-            "correlated-residuals",
-            "Successive residuals are alike, from noise that drifts or from a small flaw in the "
-            f"equations. The errors allow for that, by counting {digits(answer.widening**2, 2)} "
-            "rows as one. The plot shows the pattern.",
-        )
     y = objective.task.record.y.T
     if (miss or answer.widening > 1) and (text := stuck_sensor(names, y, np.isfinite(residuals.T))):
         yield Doubt("at-limit", text)
@@ -110,7 +103,9 @@ def _likely_cause(answer: Answer, model: Model, diagnose: bool) -> str:
                 values = np.array([estimate.value for estimate in loose.constants.values()])
                 gives = f" Allowing for it gives {_listing(answer, values)}." * bool(len(values))
                 return f"Random forcing (process noise) would explain it.{gives}"
-    advice = "The noise shown is mostly that miss. A term is probably missing"
+    is_split = any(sensor.discrepancy for sensor in model._sensors)
+    advice = "" if is_split else "The noise shown is mostly that miss. "
+    advice += "A term is probably missing"
     advice += ": end an equation in + ... to search for it." if can_search else "."
     if len(objective.runs) > 1 and not task.vary:
         advice += " If constants differ from run to run, name them in vary=."

@@ -62,10 +62,11 @@ def estimate(task: Task, *, check_holding: bool) -> Model:
 
 
 def refitted(optimum: Optimum, record: Record) -> Point:
-    """An optimum again, with other inputs."""
-    task = optimum.objective.task
+    """An optimum again, with other inputs, to within a part of its errors."""
+    task, effort = optimum.objective.task, optimum.objective.effort
     task = replace(task, record=record, system=replace(task.system, held=record.held))
-    return replace(optimum.objective, task=task).descend(optimum.point)
+    effort = effort._replace(tolerance=SAME * widening(*optimum) ** 2)
+    return replace(optimum.objective, task=task, effort=effort).descend(optimum.point)
 
 
 def _objective(task: Task, starts: Starts) -> Objective:

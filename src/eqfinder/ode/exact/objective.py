@@ -148,6 +148,13 @@ class Objective:
             return replace(self, space=self.space.holding(list(self.times))).descend(point)
         return replace(point, stop=stop)
 
+    def descend_freely(self, start: Point, give_up_above: float = np.inf, steps: int = 0) -> Point:
+        """The same, and then on through zero for any unknown that has ended near it."""
+        point = self.descend(start, give_up_above, steps)
+        if np.isfinite(point.cost) and (freed := self.with_free_signs(point)) is not self:
+            return freed.descend(point, give_up_above, steps)
+        return point
+
     def roots(self, point: Point) -> Array:
         """Roots of each run's covariance, under a prior too wide to have any say."""
         units = np.maximum(self.space.units(point.values), self.space.size)
@@ -159,9 +166,10 @@ class Objective:
 
     def with_free_signs(self, point: Point) -> "Objective":
         """The same, with steps by amounts in each unknown that the data place near zero."""
-        std = np.linalg.norm(self.roots(point), axis=1)[list(self.runs)]
+        rest = point.quadratic.without(np.tile(self.space.held, (len(point.values), 1)))
+        std = np.linalg.norm(self.roots(replace(point, quadratic=rest)), axis=1)[list(self.runs)]
         near = (np.abs(point.values[list(self.runs)]) < NEAR_ZERO * std) & (std < self.space.size)
-        freed = self.space.logarithmic & near.any(axis=0)
+        freed = self.space.logarithmic & near.any(axis=0) & ~self.space.held
         freed[[*self.varying, *range(self.common, self.common + len(self.varying))]] = False
         if not freed.any():
             return self

@@ -26,10 +26,7 @@ def polish(objective: Objective, point: Point) -> Point:
     if objective.task.experiment.conditions or bounded:
         for give in np.geomspace(SEARCH.give, objective.effort.give, 4)[1:-1]:
             point = replace(objective, effort=SEARCH._replace(give=give)).descend(point)
-    point = objective.descend(point)
-    if np.isfinite(point.cost) and (freed := objective.with_free_signs(point)) is not objective:
-        point = freed.descend(point)
-    return point
+    return objective.descend_freely(point)
 
 
 def revised(objective: Objective, point: Point) -> tuple[Objective, Point]:

@@ -100,7 +100,7 @@ def _end(objective: Objective, best: Point, roots: Array, c: int, side: int, lev
             break
         guess = space.moved(inside.values, step * tangent.clip(-REACH, REACH))
         taken = side * space.between(inside.values, guess)[0, c]
-        trial = held.descend(replace(inside, values=guess), steps=STEPS)
+        trial = held.descend_freely(replace(inside, values=guess), steps=STEPS)
         higher = np.sqrt(2 * max(trial.cost - best.cost, 0))
         lowest = min(lowest, trial, key=lambda point: point.cost)
         if abs(higher - level) < CLOSE * level or (

@@ -14,7 +14,7 @@ from eqfinder.model.population import marginal
 from eqfinder.ode.exact.objective import Objective, Point
 from eqfinder.ode.exact.profiles import Profile
 from eqfinder.ode.exact.slack import written_terms
-from eqfinder.ode.verdict.judge import rows_as_one
+from eqfinder.ode.verdict.judge import rows_as_one, white_share
 from eqfinder.results import Z_95, Estimate
 from eqfinder.system.solver import FINE
 
@@ -147,14 +147,19 @@ def _estimate(answer: Answer, c: int, root: Array) -> Estimate:
 
 
 def _sensors(answer: Answer) -> list[Sensor]:
-    point, task = answer.point, answer.objective.task
-    described = zip(task.record.names, task.record.labels, task.noise.limits, strict=True)
-    return [
-        Sensor(name, str(label), c.kind, float(rms(c.deviation(signal))), as_interval(*limits))
-        for (name, label, limits), c, signal in zip(
-            described, point.columns, point.signals, strict=True
-        )
-    ]
+    """Where successive residuals are alike, the part that they share is a discrepancy."""
+    point, task, sensors = answer.point, answer.objective.task, []
+    residuals = scaled_residuals(answer.objective, point)
+    alike = rows_as_one(residuals, task.trace) > 1
+    white = white_share(residuals, task.trace)
+    for s, (column, signal) in enumerate(zip(point.columns, point.signals, strict=True)):
+        noise, discrepancy = float(rms(column.deviation(signal))), 0.0
+        if alike[s]:
+            discrepancy = noise * float((1 - white[s]) * np.nanmean(residuals[:, s] ** 2)) ** 0.5
+            noise *= float(white[s]) ** 0.5 if column.is_learnt else 1
+        name, label, limits = task.record.names[s], task.record.labels[s], task.noise.limits[s]
+        sensors.append(Sensor(name, str(label), column.kind, noise, as_interval(*limits), discrepancy))
+    return sensors
 
 
 def _states(answer: Answer) -> tuple[Array, Path]:
