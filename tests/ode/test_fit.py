@@ -325,7 +325,7 @@ def test_a_missing_term_is_reported_and_then_found():
     lacking = eqfinder.fit("x' = a*x - b*x*y; y' = d*x - c*y", y, t)
     (doubt,) = (doubt for doubt in lacking.warnings if doubt.code == "misfit")
     assert "term is probably missing: end an equation in + ..." in doubt.message
-    assert "noise shown is mostly that miss" in doubt.message
+    assert "Discrepancy beyond the noise" in str(lacking)
     model = eqfinder.fit("x' = a*x - b*x*y; y' = -c*y + ...", y, t)
     assert_near(model, a=1, b=0.5, c=1.5)
     assert {key for key in found(model) if key[0] == "y"} == {("y", "c*y"), ("y", "x*y")}

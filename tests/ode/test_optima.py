@@ -49,7 +49,7 @@ def test_an_oral_dose_and_its_mirror_image(start, seed):
     best = least_squares(lambda p: level(*p) - y, [1, 0.2, 10])
     assert model.log_likelihood == pytest.approx(gaussian(best.fun), abs=0.01)
     assert sorted(values(model)[:2]) == pytest.approx(sorted(best.x[:2]), rel=1e-3)
-    mirror = re.search(r"as well: ka = ([\d.]+)(?:,| and) ke = ([\d.]+)", str(model))
+    mirror = re.search(r"as well: ka = ([\d.]+)(?:,| and) ke = (\d+\.\d+)", str(model))
     assert [float(mirror[2]), float(mirror[1])] == pytest.approx(values(model)[:2], rel=0.01)
 
 

@@ -158,7 +158,9 @@ def _sensors(answer: Answer) -> list[Sensor]:
             discrepancy = noise * float((1 - white[s]) * np.nanmean(residuals[:, s] ** 2)) ** 0.5
             noise *= float(white[s]) ** 0.5 if column.is_learnt else 1
         name, label, limits = task.record.names[s], task.record.labels[s], task.noise.limits[s]
-        sensors.append(Sensor(name, str(label), column.kind, noise, as_interval(*limits), discrepancy))
+        sensors.append(
+            Sensor(name, str(label), column.kind, noise, as_interval(*limits), discrepancy)
+        )
     return sensors
 
 
