@@ -10,6 +10,7 @@ import eqfinder
 _EXAMPLES = """examples:
   eqfinder discover --example
   eqfinder discover data.csv --time Day --columns Hare,Lynx --plot fit.png
+  eqfinder discover census.csv --discrete --order 2
   eqfinder discover decay.csv --terms "1, x, x/(K + x)" --constants K=0.5
   eqfinder discover colds.csv --hidden S --conserved "S + I + R" \\
       --terms "S: S*I" --terms "I: S*I, I" --terms "R: I" --keep-all
@@ -109,7 +110,9 @@ def _add_knowledge(command: argparse.ArgumentParser) -> None:
     add("--constants", **_LISTED, metavar="K[=GUESS],...", help="unknown numbers inside terms")
     add("--conserved", action="append", metavar="SUM", help="a weighted sum that never changes")
     add("--hidden", **_LISTED, metavar="S[=SIZE],...", help="states that were never measured")
-    add("--order", type=int, choices=(1, 2), default=1, help="2 if the columns are positions")
+    add("--discrete", action="store_true", help="find a map, x[t+1] = F(x[t])")
+    order = "2 if the columns are positions; for a map, how many past steps count"
+    add("--order", type=int, default=1, metavar="N", help=order)
     add("--offsets", action="store_true", help="estimate a constant bias of each sensor")
 
 
@@ -141,6 +144,7 @@ def discover_options(args: argparse.Namespace) -> dict[str, Any]:
         raise ValueError("--keep-all already keeps every term; leave out --keep")
     same = ("names", "degree", "inputs", "hold", "order", "offsets", "run", "conserved")
     return {name: getattr(args, name) for name in same} | {
+        "discrete": args.discrete,
         "terms": _term_lists(args.terms, "--terms"),
         "keep": args.keep_all or _term_lists(args.keep, "--keep"),
         "known": _known(args.known),

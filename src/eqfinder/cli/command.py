@@ -135,6 +135,7 @@ def _summary(model: "Model") -> dict[str, Any]:
     further = {
         "constants": {name: asdict(estimate) for name, estimate in model.constants.items()},
         "offsets": {name: asdict(estimate) for name, estimate in model.offsets.items()},
+        "discrete": model.discrete,
         "log_likelihood": model.log_likelihood,
         "time_unit": str(model._trace.clock),
         "intervals": {k: (e.low, e.high) for k, e in model.constants.items() if is_lopsided(e)},

@@ -11,12 +11,17 @@ import numpy as np
 
 from eqfinder.arrays import Array
 
+SAME_DAY = 2  # days by which the middles of months differ
+_MONTHS = {"months": 1, "years": 12}
 _UNREAD = "give a number, or a date such as 2024-03-01 (eqfinder.read_table reads other spellings)"
 
 
 @dataclass(frozen=True)
 class Clock:
-    """How times were counted: in "days" (since `origin`, for dates), in "samples", or as given."""
+    """How times were counted: in "days" (since `origin`, for dates), in "samples", or as given.
+
+    A map may also count dates in "months" or "years".
+    """
 
     unit: str = ""
     origin: str = ""
@@ -46,6 +51,18 @@ def read_times(values: Any, clock: Clock | None = None) -> tuple[Array, Clock]:
             if array.dtype.kind not in "OUS":
                 raise
     return _read_dates(array, clock or Clock())
+
+
+def in_months(days: Array, clock: Clock) -> Array:
+    """Days since a clock's origin as months of the calendar; whole on the origin's day of each."""
+    import pandas as pd
+
+    origin = pd.to_datetime(clock.origin, utc=True).tz_convert(_zone(clock.zone or "+00:00"))
+    dates = origin + pd.to_timedelta(days, unit="D").round("s")
+    late = np.asarray(dates.day - origin.day)
+    both_last = dates.is_month_end & (origin.is_month_end | (late < 0))
+    months = 12 * (dates.year - origin.year) + dates.month - origin.month
+    return np.asarray(months + np.where(both_last | (np.abs(late) <= SAME_DAY), 0, late / 31))
 
 
 def restarts(t: Array) -> list[int]:
@@ -124,7 +141,10 @@ def _read_dates(array: Array, clock: Clock) -> tuple[Array, Clock]:
         _refuse(array, dates.isna(), f"clocks in {name} change then, so add an offset like +01:00")
     first = pd.to_datetime(clock.origin, utc=True) if clock.origin else dates.min()
     origin = first.tz_convert(_zone(name) if name else None).isoformat()
-    return np.asarray((dates - first) / day), Clock("days", origin, name)
+    days = np.asarray((dates - first) / day)
+    if clock.unit in _MONTHS:
+        return in_months(days, clock) / _MONTHS[clock.unit], clock
+    return days, Clock("days", origin, name)
 
 
 def _refuse(array: Array, bad: Any, remedy: str) -> None:

@@ -38,6 +38,7 @@ class Record:
     flat: bool  # whether x had one dimension
     restarts: tuple[int, ...]  # rows at which a clock started again unannounced
     held: tuple[str, ...] = ()  # the inputs that keep their value from one row to the next
+    step: float = 0.0  # the time from one step of a map to the next; zero for a flow
 
     @property
     def by_run(self) -> Array:
@@ -199,6 +200,12 @@ def read_record(
     if only is None:
         _check_enough(record)
     return record
+
+
+def has_column(x: Any, label: Any) -> bool:
+    """Whether data in any of the forms that `read_record` takes have a column of this label."""
+    first = x[0] if isinstance(x, list | tuple) and len(x) else x
+    return label in (first if isinstance(first, Mapping) else getattr(first, "columns", ()))
 
 
 def _is_table(part: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from eqfinder.arrays import Array
+from eqfinder.data.steps import every_step
 from eqfinder.model.fitted import Fitted, Inputs, ends
 from eqfinder.model.planning import as_functions, continued
 from eqfinder.results import Z_95, Estimate
@@ -29,7 +30,8 @@ SAME_TIME = 1e-3  # of a step
 
 def bands(model: Fitted, t: Array, inputs: Any, run: int, of: Tree | None) -> Array:
     """The mean and the two ends of the band, stacked, for the states or for one tree."""
-    posterior, trees = model._posterior, [of] if of else _states(model._system)
+    posterior, system = model._posterior, model._system
+    trees = [of] if of else _states(system)
     late = t > posterior.time[run] - SAME_TIME * posterior.step * (model._path.std is None)
     band = np.empty((3, len(t), len(trees)))
     if not late.all():
@@ -37,7 +39,10 @@ def bands(model: Fitted, t: Array, inputs: Any, run: int, of: Tree | None) -> Ar
     if late.any() and posterior.is_exact:
         band[:, late] = _solved(model, t, inputs, run, trees, late)
     elif late.any():
-        band[:, late] = _drawn(model, t[late], as_functions(model._system, inputs, t), run, trees)
+        functions: Inputs = as_functions(system, inputs, t)
+        if system.discrete:
+            functions = continued(model, run, inputs, t, system.inputs_in(*system.rates)).signals
+        band[:, late] = _drawn(model, t[late], functions, run, trees)
     limits = [ends(model._bounds.get(name, (None, None))) for name in model.names]
     return band if of else band.clip(*np.transpose(limits))
 
@@ -102,7 +107,8 @@ def _keeps_its_sign(system: System, tree: Tree) -> bool:
     for j, rate in enumerate(system.rates):
         point = np.random.default_rng(0).uniform(1, 2, len(system.variables))
         point[j] = 0
-        steady = not (system.switches or any(jump.operator == "-" for jump in system.jumps))
+        leaps = system.discrete or any(jump.operator == "-" for jump in system.jumps)
+        steady = not (system.switches or leaps)
         if steady and system.term(rate)(point) == 0 == system.term(tree)(point):
             return True
     return False
@@ -195,11 +201,17 @@ def _paths(
         return np.vstack([found, np.ones(DRAWS)])
 
     state = np.vstack([start, np.full(DRAWS, now)])  # time rides along as the last row
+    clock = iter(every_step(t, now, posterior.step)[1:] if model._system.discrete else ())
     for time in t:
         span = time - state[-1, 0]
-        for _ in range(steps := int(np.ceil(span / posterior.step - SAME_TIME))):
-            state = rk4_step(rates, state, span / steps)
-            kicks = rng.normal(size=start.shape) * np.sqrt(span / steps)
+        whole = np.rint if model._system.discrete else np.ceil
+        for _ in range(steps := int(whole(span / posterior.step - SAME_TIME))):
+            kicks = rng.normal(size=start.shape)
+            if model._system.discrete:
+                state = np.vstack([rates(state)[:-1], next(clock) * np.ones(DRAWS)])
+            else:
+                state = rk4_step(rates, state, span / steps)
+                kicks *= np.sqrt(span / steps)
             state[:-1] += posterior.diffusion[:, None] * kicks
             if np.isfinite(state).all(axis=0).mean() < 0.5:
                 raise DivergenceError(

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from eqfinder.arrays import Array
 from eqfinder.data.clocks import read_times
 from eqfinder.data.names import identifiers
-from eqfinder.data.records import read_record
+from eqfinder.data.records import has_column, read_record
+from eqfinder.data.steps import count_steps
 from eqfinder.model import forecast, likelihood, planning, plots, report, scoring, solution, storage
 from eqfinder.model.fitted import Fitted
 from eqfinder.results import Estimate, Forecast
@@ -32,6 +33,8 @@ class Model(Fitted):
     ----------
     names : tuple of str
         The states.
+    discrete : bool
+        True for a map, whose equations give each state's next value in place of its rate.
     terms : tuple of str
         The candidate terms, as Python expressions in the names and the constants.
     inputs : tuple of str
@@ -53,8 +56,8 @@ class Model(Fitted):
         "additive", "proportional" (to the signal), "mixed" or "counts". It is "mixed" too if the
         columns differ in kind, and the report then gives each one's.
     diffusion : ndarray of shape (n_states,)
-        Random forcing of each state, as a standard deviation per square root of time; zero where
-        none was found.
+        Random forcing of each state, as a standard deviation per square root of time, or for a map
+        that of the kick in one step; zero where none was found.
     outliers : tuple of Outlier
         The measurements that the fit left out.
     probability : float
@@ -70,10 +73,14 @@ class Model(Fitted):
     alternatives: tuple["Model", ...]
 
     @property
+    def discrete(self) -> bool:
+        return self._system.discrete
+
+    @property
     def states(self) -> Any:
         """The denoised states, shaped like `x`, with gaps filled and offsets removed.
 
-        Rates (`order=2`) and hidden states are further columns, in the order of `names`.
+        Rates or past values (`order`) and hidden states are further columns, as in `names`.
         """
         trace = self._trace
         states = self._states[:, 0] if trace.flat and len(self.names) == 1 else self._states
@@ -116,7 +123,8 @@ class Model(Fitted):
     def rhs(self, t: float, x: ArrayLike, inputs: Any = None) -> Array:
         """The rates at time `t` and state `x`, ready for `scipy.integrate.solve_ivp`.
 
-        `inputs` maps each input's name to a number or to a function of time.
+        For a map, the next state. `inputs` maps each input's name to a number or to a function of
+        time.
         """
         state = np.atleast_1d(np.asarray(x, dtype=float))
         if len(state) != len(self.names):
@@ -130,6 +138,7 @@ class Model(Fitted):
         `inputs` maps each input's name to a number, a function of time or its values at `t`.
         A column of jumps has NaN where nothing happens, and a row shows the state before its jump.
         A solution that blows up raises a :class:`DivergenceError` that gives the time.
+        A map is iterated, so its times must be whole steps of the record apart.
         """
         times, start = self._times(t), np.atleast_1d(np.asarray(x0, dtype=float))
         if start.shape != (len(self.names),) or not np.isfinite(start).all():
@@ -163,6 +172,8 @@ class Model(Fitted):
         times, runs, system = self._times(t), len(self._posterior.time), self._system
         if not isinstance(run, int | np.integer) or not -runs <= run < runs:
             raise ValueError(f"run is {run!r}; the model has {runs}, numbered from 0")
+        if self.discrete:
+            count_steps(times, self._posterior.time[run], system.step)
         names = system.variables[: system.clock + 1 + len(self.constants)]
         names = list(dict.fromkeys([*names, *system.readings, *system.abbreviations]))
         tree = None if of is None else expression(of, system, names)
@@ -182,7 +193,7 @@ class Model(Fitted):
             zip([*names, *labels, *self.inputs], [*names, *names, *self.inputs], strict=True)
         )
         column = self._trace.run_column
-        run = column if column in getattr(x, "columns", ()) else None
+        run = column if has_column(x, column) else None
         clock, bare = self._trace.clock, [*names, *self.inputs]
         record = read_record(x, t, inputs=inputs, run=run, only=only, bare=bare, clock=clock)
         with np.errstate(all="ignore"):
@@ -202,7 +213,7 @@ class Model(Fitted):
             return forecast.derived(self, text)
 
     def to_sympy(self, functions: bool = False) -> list[Any]:
-        """The equations, as one `sympy.Eq` of a derivative and its right-hand side per state.
+        """The equations, as one `sympy.Eq` of a derivative (or next value) and its right side each.
 
         With `functions`, states and inputs are functions of time, as `dsolve` and `simplify`
         need. Otherwise they are plain symbols, which suit `subs` and `lambdify`.

@@ -9,6 +9,7 @@ import numpy as np
 from eqfinder.arrays import Array
 from eqfinder.data.inputs import Signal, interpolate, tabulate_function
 from eqfinder.data.names import identifiers
+from eqfinder.data.steps import every_step
 from eqfinder.model.fitted import Fitted
 from eqfinder.system.protocol import Protocol, make_protocol
 from eqfinder.system.system import System
@@ -32,6 +33,8 @@ def planned(system: System, inputs: Any, t: Array) -> Protocol:
     """The protocol of a simulation over the times `t`."""
     needed = system.inputs_in(*system.rates, *(jump.value for jump in system.jumps))
     given = _given(system, inputs, t, needed)
+    if system.discrete:
+        return make_protocol(system, t[0], *_stepwise(system, given, t, t[0]))
     return make_protocol(system, t[0], t, _columns(system, given, t), _tabulated(given, t))
 
 
@@ -48,6 +51,14 @@ def continued(model: Fitted, run: int, inputs: Any, t: Array, needed: Collection
             own, columns=np.r_[own.columns, np.full((len(t), len(system.inputs)), np.nan)]
         )
     given = _given(system, inputs, t, needed)
+    if system.discrete:
+        # The step out of the record feels the record's last input, if it has one.
+        steps, columns = _stepwise(system, given, t, end)
+        columns[0, np.isfinite(own.columns[times == end]).any(axis=0)] = np.nan
+        whole = make_protocol(system, own.begin, np.r_[times, steps], np.r_[own.columns, columns])
+        return replace(
+            whole, columns=np.pad(own.columns, ((0, len(t)), (0, 0)), constant_values=np.nan)
+        )
     columns = _columns(system, given, t)
     columns[t < end] = np.nan
     columns[t == end] += np.where(np.isfinite(own.columns[times == end]).any(axis=0), np.nan, 0)
@@ -107,6 +118,16 @@ def _columns(system: System, given: list[Given], t: Array) -> Array:
     for u, value in enumerate(given):
         columns[:, u] = np.ravel([value(time) for time in t.tolist()]) if callable(value) else value
     return columns
+
+
+def _stepwise(system: System, given: list[Given], t: Array, begin: float) -> tuple[Array, Array]:
+    """Every step of a map from `begin` to the last of `t`, and the inputs there."""
+    steps = every_step(t, begin, system.step)
+    curves: list[Any] = [
+        interpolate(t, value, held=name in system.held) if isinstance(value, np.ndarray) else value
+        for name, value in zip(system.inputs, given, strict=True)
+    ]
+    return steps, _columns(system, curves, steps)
 
 
 def _tabulated(given: list[Given], t: Array) -> dict[int, Signal]:

@@ -109,7 +109,8 @@ def _draw_states(ax: Any, model: Fitted, j: int) -> None:
     for _, nodes in path.stretches:
         label = "fitted states" if len(path.first) == 1 else None
         t, x = path.t[nodes], path.states[nodes, j]
-        if len(t) < 100:  # joined by straight lines, few nodes would look like corners
+        # Joined by straight lines, few nodes of a flow would look like corners.
+        if len(t) < 100 and not model._system.discrete:
             t, x = (fine := np.linspace(t[0], t[-1], 300)), interpolate(t, x)(fine)
         ax.plot(t, x, color="0.7", lw=0.7, label=label)
 
@@ -136,7 +137,8 @@ def _draw_values(ax: Any, model: Fitted) -> None:
     rows, terms = [], shown_terms(model)
     for j, i in np.argwhere(model.std):
         value, std = model.coefficients[j, i], model.std[j, i]
-        label = f"{model.names[j]}': {with_error(value, std)[0]} {terms[i]}".removesuffix(" 1")
+        left = model._system.left_side(j)
+        label = f"{left}: {with_error(value, std)[0]} {terms[i]}".removesuffix(" 1")
         rows.append((label, value, value - 1.96 * std, value + 1.96 * std))
     for name, e in model.constants.items():
         rows.append((f"{name} = {with_error(e.value, e.std)[0]}", e.value, e.low, e.high))

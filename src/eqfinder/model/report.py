@@ -24,9 +24,9 @@ LOPSIDED = 0.1  # of an interval's width, by which its two sides must differ
 def equations(model: Fitted) -> str:
     """The equations alone, one to a line."""
     lines, terms = [], shown_terms(model)
-    for name, values, stds in zip(model.names, model.coefficients, model.std, strict=True):
+    for j, (values, stds) in enumerate(zip(model.coefficients, model.std, strict=True)):
         parts = [(with_error(values[i], stds[i])[0], terms[i]) for i in values.nonzero()[0]]
-        lines.append(f"{name}' = {formatting.right_side(parts)}")
+        lines.append(f"{model._system.left_side(j)} = {formatting.right_side(parts)}")
     return "\n".join([*lines, *model._system.statements()])
 
 
@@ -77,7 +77,8 @@ def _tables(model: Fitted) -> Iterator[Table]:
     rows = [["equation", "term", "value", "std", "inclusion"]]
     for j, i in np.argwhere(model.std if written else model.coefficients):
         value = with_error(model.coefficients[j, i], model.std[j, i])
-        rows.append([f"{model.names[j]}'", model.terms[i], *value, f"{model.inclusion[j, i]:.2f}"])
+        left = model._system.left_side(j)
+        rows.append([left, model.terms[i], *value, f"{model.inclusion[j, i]:.2f}"])
     for kind, estimates in (
         ("constant", {} if written else model.constants),
         ("offset", model.offsets),
@@ -142,7 +143,8 @@ def _span(e: Estimate) -> str:
 
 
 def _entries(model: Fitted) -> list[str]:
-    return [f"{model.terms[i]} in {model.names[j]}'" for j, i in np.argwhere(model.coefficients)]
+    left = model._system.left_side
+    return [f"{model.terms[i]} in {left(j)}" for j, i in np.argwhere(model.coefficients)]
 
 
 def _difference(old: list[str], new: list[str]) -> str:
@@ -156,6 +158,7 @@ def _facts(model: Fitted, solution: Solution | None, horizon: Horizon) -> Iterat
     if model._written:
         read = [model.names[j] for j in system.measured if j is not None]
         seen = [name for name in model.names if name in read or name.removesuffix("_dot") in read]
+        seen += [model.names[j] for j in system.pasts]
         roles = {
             "states": model.names,
             "hidden states": [name for name in model.names if name not in seen],
@@ -189,7 +192,8 @@ def _facts(model: Fitted, solution: Solution | None, horizon: Horizon) -> Iterat
         yield f"No one solution follows the record. The equations predict {reach} ahead."
     if model.diffusion.any():
         forced = listed(np.array(model.names)[model.diffusion > 0])
-        yield f"Random forcing acts on {forced}; its diffusion is per square root of time."
+        unit = "the size of the kick in one step" if system.discrete else "per square root of time"
+        yield f"Random forcing acts on {forced}; its diffusion is {unit}."
     if model.outliers:
         shown = ", ".join(
             f"{o.name} at t = {o.t:g}"
@@ -204,6 +208,8 @@ def _facts(model: Fitted, solution: Solution | None, horizon: Horizon) -> Iterat
         yield f"Time is in {trace.clock}."
     elif trace.time_label not in ("", "t", "time", "Time"):  # the label may hold the unit
         yield f"Time is the column {trace.time_label}."
+    if system.discrete and system.step != 1:
+        yield f"One step of the map takes {system.step:.6g} {trace.clock.unit or 'time units'}."
     if model.sizes:
         yield f"Probability of this model among those tried: {model.probability:.2f}."
 
@@ -223,8 +229,8 @@ def _discrepancy(model: Fitted) -> str:
 
 
 def _entries_of(model: Fitted, size: Size) -> list[str]:
-    pairs = zip(model.names, size.terms, strict=True)
-    return [f"{term} in {name}'" for name, terms in pairs for term in terms]
+    left = model._system.left_side
+    return [f"{term} in {left(j)}" for j, terms in enumerate(size.terms) for term in terms]
 
 
 def _row(cells: list[str], tag: str) -> str:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eqfinder.arrays import Array
+from eqfinder.data.steps import every_step
 from eqfinder.model.fitted import Fitted
 from eqfinder.system.experiment import read, reading_rows
 from eqfinder.system.protocol import NO_ROW
@@ -104,12 +105,14 @@ def horizon(model: Fitted) -> tuple[float, bool]:
             break
         node, x = node[alive], x[:, alive]
         h, middle = path.t[node + 1] - path.t[node], (inputs[node] + inputs[node + 1]) / 2
-        held = [lambda _, u=u: u for u in middle.T]
-        parts = min(int(h.max() / model._posterior.step) + 1, MOST_PARTS)
-        for part in range(parts):
-            now = path.t[node] + h * (part + 0.5) / parts
-            rates = partial(model._evaluate, system.rates, now, inputs=held, parameters=parameters)
-            x = rk4_step(rates, x, h / parts)
+        held = [lambda _, u=u: u for u in (inputs[node] if system.discrete else middle).T]
+        rates = partial(model._evaluate, system.rates, inputs=held, parameters=parameters)
+        if system.discrete:
+            x, parts = rates(path.t[node], x), 1
+        else:
+            parts = min(int(h.max() / model._posterior.step) + 1, MOST_PARTS)
+            for part in range(parts):
+                x = rk4_step(partial(rates, path.t[node] + h * (part + 0.5) / parts), x, h / parts)
         node, work = node + 1, work + parts
         ahead, fitted = (
             model._evaluate(list(system.readings.values()), path.t[node], own, held, parameters).T
@@ -129,6 +132,8 @@ def _follow(model: Fitted, run: int, nodes: slice, rows: Array, points: int) -> 
     stops = find_stops(system, solver.protocols[run], parameters, end)
     jumps = np.array([s.time for s in stops if begin < s.time < end or s.jumps and begin <= s.time])
     between = np.r_[np.linspace(begin, end, points), jumps, np.nextafter(jumps, end)]
+    if system.discrete:
+        between = every_step(np.array([end]), begin, system.step)
     t, numbers = np.r_[times[rows], between], np.r_[rows, [NO_ROW] * len(between)]
     wanted = reading_rows(t, numbers, [times[own] for own in seen.T], begin)
     trees, start = list(system.readings.values()), model._path.states[nodes.start]

@@ -108,6 +108,8 @@ def _checked(model: Model) -> Model:
     names = [*model.names, *model.inputs, system.time, *model.constants, *model.offsets, *sensors]
     if not (m and all(name.isidentifier() for name in names) and posterior.step > 0):
         raise ValueError("a name is not an identifier, or the record is empty")
+    if system.discrete and not (0 < system.step < np.inf and not (system.delays or system.totals)):
+        raise ValueError("a map needs a positive step, and has no delays or totals")
     shapes: list[tuple[Any, str, tuple[int, ...]]] = [
         (model, "coefficients std inclusion", (n, p)),
         (model, "noise_std diffusion _diffusion_std", (n,)),

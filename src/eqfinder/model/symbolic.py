@@ -21,9 +21,13 @@ def equations(model: Fitted, *, functions: bool) -> list[Any]:
     for delay in system.delays:
         earlier = time - to_sympy(delay.lag, variables)
         variables.append(sympy.Function(model.inputs[delay.input])(earlier))
+    lefts = [sympy.Derivative(state, time) for state in symbols]
+    if system.discrete:
+        later = time + to_sympy(("number", system.step), ())
+        lefts = [sympy.Function(name)(later) for name in model.names]
     return [
-        sympy.Eq(sympy.Derivative(state, time), to_sympy(rate, variables), evaluate=False)
-        for state, rate in zip(symbols, system.rates, strict=False)
+        sympy.Eq(left, to_sympy(rate, variables), evaluate=False)
+        for left, rate in zip(lefts, system.rates, strict=False)
     ]
 
 
@@ -38,6 +42,9 @@ def latex(model: Fitted) -> str:
         expression = to_sympy(tree, symbols)
         return str(sympy.latex(expression, symbol_names=shown, mul_symbol=r"\,", ln_notation=True))
 
+    for j in system.pasts:
+        stem, _, steps = model.names[j].rpartition("_lag")
+        names[symbols[j]] = f"{_name(stem)}[{time}-{steps}]"
     for position, delay in enumerate(system.delays, system.parameters.stop):
         earlier = typeset(("-", ("variable", system.clock), delay.lag))
         names[symbols[position]] = f"{_name(model.inputs[delay.input])}({earlier})"
@@ -48,12 +55,16 @@ def latex(model: Fitted) -> str:
 
     lines = []
     for j, name in enumerate(model.names):
+        if j in system.pasts:
+            continue
         parts = [(_weight(model, weight), typeset(term)) for weight, term in system.terms(j)]
         if model.diffusion[j]:
             size = _measured(model.diffusion[j], model._diffusion_std[j], brackets=True)
-            parts.append((size, rf"\dot{{W}}_{{{j + 1}}}"))
+            kick = r"\xi" if system.discrete else r"\dot{W}"
+            parts.append((size, f"{kick}_{{{j + 1}}}"))
         rate = right_side(parts, times=r"\,")
-        lines.append(rf"\frac{{d{_name(name)}}}{{d{time}}} &= {rate}")
+        left = rf"\frac{{d{_name(name)}}}{{d{time}}}"
+        lines.append(f"{f'{_name(name)}[{time}+1]' if system.discrete else left} &= {rate}")
     for jump in system.jumps:
         after = typeset((jump.operator, ("variable", jump.state), jump.value))
         when = rf" \quad \text{{at }} {time} = {typeset(jump.time)}" if jump.time else ""

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from eqfinder.data.noise import Noise, as_noise, error_columns
 from eqfinder.data.records import read_record
+from eqfinder.data.steps import in_steps
 from eqfinder.model.model import Model
 from eqfinder.ode.knowledge import Knowledge, specify
 from eqfinder.ode.runs import split_runs, without_input_spikes
@@ -28,6 +29,7 @@ def discover(
     inputs: Any = None,
     hold: str | Sequence[str] | None = None,
     order: int = 1,
+    discrete: bool = False,
     offsets: bool = False,
     run: str | None = None,
     keep: bool | TermLists | None = None,
@@ -61,8 +63,12 @@ def discover(
     hold : list of str, optional
         The inputs that keep their value until their next row with a number. By default, those
         that sit on plateaus; ``[]`` holds none. Two rows at one time are always a jump.
-    order : {1, 2}
+    order : int
         With 2, the columns are positions, and the rate of ``x`` is a further state ``x_dot``.
+        A map of order k may instead use the past values ``x_lag1`` and so on, up to k - 1.
+    discrete : bool
+        Find a map, ``x[t+1] = F(x[t])``, whose coefficients give the next value itself. The times
+        must lie on one even grid, though rows may be missing. Dates may be months or years apart.
     offsets : bool
         Whether to estimate a constant bias of each sensor.
     run : str, optional
@@ -107,7 +113,9 @@ def discover(
     """
     stated = as_noise(noise)
     record = read_record(x, t, names=names, inputs=inputs, run=run, extra=error_columns(stated))
-    record = record.holding(hold)
+    if not isinstance(discrete, bool | np.bool_):
+        raise ValueError(f"discrete is {discrete!r}; give True to find a map, or False")
+    record = (in_steps(record) if discrete else record).holding(hold)
     knowledge = Knowledge(degree, terms, order, offsets, keep, known, constants, conserved, hidden)
     spec = specify(record, knowledge, stated)
     with (

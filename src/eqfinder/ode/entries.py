@@ -42,7 +42,12 @@ class Entries:
             self.terms.append(term)
         return self._position[key]
 
-    def candidates(self, laws: Array, constants: int, *, all_needed: bool = False) -> Candidates:
+    def candidates(
+        self, laws: Array, constants: int, *, all_needed: bool = False, discrete: bool = False
+    ) -> Candidates:
+        # In a map, a conserved sum limits only what the terms add to each state's present value.
+        in_sums = np.flatnonzero(laws.any(axis=0) & discrete).tolist()
+        carried = [(j, self.index(self.states[j])) for j in in_sums]
         n, p = len(self.states), len(self.terms)
         if not p:
             raise ValueError("terms is empty; give at least one, such as ['1', 'x']")
@@ -53,6 +58,8 @@ class Entries:
         for (j, i), weights in self.known.items():
             fixed[:, j, i] = weights
         _check_count(int(allowed.sum()))
+        for j, i in carried:
+            fixed[0, j, i] -= (j, i) in self.known
         found = []
         for i, label in enumerate(term.label for term in self.terms):
             fixed[:, :, i] = _balanced(fixed[:, :, i], allowed[:, i], laws, label)
@@ -60,6 +67,8 @@ class Entries:
             held = _held(moves, kept[:, i], label)
             found += [(i, move, k in held) for k, move in enumerate(moves)]
             _check_count(len(found))
+        for j, i in carried:
+            fixed[0, j, i] += 1
         terms = Terms(self.variables, self.terms)
         needed, given = set(), np.abs(fixed).sum(axis=(0, 1))
         for c, j in enumerate(range(len(self.variables) - constants, len(self.variables))):

@@ -13,6 +13,7 @@ from eqfinder.data.records import MAX_STATES, Record
 from eqfinder.ode.entries import Entries, default_polynomials
 from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.joint.unknowns import Constant
+from eqfinder.system.system import earlier
 from eqfinder.terms.expressions import linear_form, parse
 from eqfinder.terms.library import Term
 
@@ -34,16 +35,20 @@ class Knowledge:
 
 def specify(record: Record, knowledge: Knowledge, noise: Noise | None = None) -> Specification:
     """What is to be found in a record, given what the user knows."""
-    if knowledge.order not in (1, 2):
-        raise ValueError(f"order is {knowledge.order!r}; use 1 or 2")
+    order, discrete = knowledge.order, bool(record.step)
+    if discrete and order not in range(1, MAX_STATES + 1):
+        raise ValueError(f"order is {order!r}; give a whole number from 1 to {MAX_STATES}")
+    if not discrete and order not in (1, 2):
+        raise ValueError(f"order is {order!r}; use 1 or 2, or more with discrete=True")
     hidden, constants = (
         _guesses(knowledge.hidden, "hidden"),
         _guesses(knowledge.constants, "constants"),
     )
     count = len(record.names)
-    dotted = [f"{name}_dot" for name in record.names] if knowledge.order == 2 else []
+    dotted = [f"{name}_dot" for name in record.names] if order == 2 and not discrete else []
+    lags = [earlier(name, k) for k in range(1, int(order) * discrete) for name in record.names]
     added = identifiers([*hidden, *constants])
-    states = [*record.names, *dotted, *added[: len(hidden)]]
+    states = [*record.names, *dotted, *lags, *added[: len(hidden)]]
     others = [*states, *record.input_names, *added[len(hidden) :]]
     if len(set(others)) < len(others):
         twice = next(name for name in others if others.count(name) > 1)
@@ -56,10 +61,13 @@ def specify(record: Record, knowledge: Knowledge, noise: Noise | None = None) ->
     spelling = record.spelling | dict(zip([*hidden, *constants], added, strict=True))
     table = Entries(states, [*states, *record.input_names, time, *added[len(hidden) :]], spelling)
     # In a second-order model, what is said about x's equation is said about that of x_dot.
-    rows = {name: j + count * (j < len(dotted)) for j, name in enumerate(states)}
+    rows = {
+        name: j + count * (j < len(dotted)) for j, name in enumerate(states) if name not in lags
+    }
+    pasts = {count + j: j for j in range(len(lags))}
 
     _offer(table, rows, knowledge, [*states, *record.input_names], added[: len(hidden)])
-    for j, name in enumerate(dotted):
+    for j, name in [*enumerate(dotted), *((j, states[k]) for j, k in pasts.items())]:
         table.known[j, table.index(name)] = np.r_[1.0, np.zeros(len(constants))]
     for state, values in _mapping(knowledge.known, "known", "{'x': {'x*y': -0.5}}").items():
         for text, value in _mapping(values, f"known[{state!r}]", "{'x*y': -0.5}").items():
@@ -74,15 +82,17 @@ def specify(record: Record, knowledge: Knowledge, noise: Noise | None = None) ->
     guesses = np.array([1.0 if guess is None else guess for guess in constants.values()])
     wanted = knowledge.degree is None and knowledge.terms is None
     arguments = tuple(range(len(states) + len(record.input_names))) if wanted else ()
+    candidates = table.candidates(weights, len(guesses), discrete=discrete)
     return Specification(
-        candidates=replace(table.candidates(weights, len(guesses)), arguments=arguments),
+        candidates=replace(candidates, arguments=arguments),
         sensors=[Term(name, ("variable", s)) for s, name in enumerate(record.names)],
         constants=[Constant(guess, abs(guess) or 1.0) for guess in guesses],
         noise=state_noise(noise or Noise(), record),
         laws=weights,
         offsets=bool(knowledge.offsets),
         rates={count + j: j for j in range(len(dotted))},
-        hidden=dict(enumerate(hidden.values(), count + len(dotted))),
+        hidden=dict(enumerate(hidden.values(), count + len(dotted) + len(lags))),
+        pasts=pasts,
     )
 
 
@@ -131,9 +141,7 @@ def _offer(
 def _row(entries: Entries, rows: Mapping[str, int], state: str, option: str) -> int:
     name = entries.spelling.get(state, state)
     if name not in rows:
-        raise ValueError(
-            f"{option} names the state {state!r}; choose from {', '.join(entries.states)}"
-        )
+        raise ValueError(f"{option} names the state {state!r}; choose from {', '.join(rows)}")
     return rows[name]
 
 

@@ -22,7 +22,7 @@ def split_runs(record: Record, noise: StatedNoise | None = None) -> list[Run]:
     y = np.clip(record.y, *noise.limits.T) if noise else record.y
     rows = np.split(record.by_run, np.cumsum(np.bincount(record.run))[:-1])
     held = [record.input_names.index(name) for name in record.held]
-    return [Run(record.t[own], y[own], record.inputs[own], held) for own in rows]
+    return [Run(record.t[own], y[own], record.inputs[own], held, record.step) for own in rows]
 
 
 def without_input_spikes(

@@ -111,6 +111,8 @@ class Summary:
             rates=(ZERO,) * len(values),
             readings={k: term.tree for k, term in zip(record.names, spec.sensors, strict=True)},
             held=record.held,
+            discrete=bool(record.step),
+            step=record.step or 1.0,
         )
         # The fit's own terms have their signs rounded off.
         trees = [term.tree for term in spec.candidates.terms]
@@ -208,7 +210,7 @@ class Summary:
                 state=end_state,
                 state_root=end_root,
                 diffusion=diffusion(problem, fit.slack),
-                step=float(min(EXPLICIT_STEP / max(fastest, TINY), 2 * grid.step)),
+                step=record.step or float(min(EXPLICIT_STEP / max(fastest, TINY), 2 * grid.step)),
             ),
             _inline=tuple(name for name, c in named.items() if c >= len(spec.constants)),
             _bounds={name: as_interval(*unknowns.range(c)) for name, c in named.items()},

@@ -24,6 +24,7 @@ class Event(NamedTuple):
 @dataclass(frozen=True)
 class Protocol:
     begin: float
+    times: Array  # (m,) of the table's rows
     columns: Array  # (m, u) the inputs as the table gives them
     signals: Sequence[Signal]
     events: Sequence[Event]  # those of the table's rows
@@ -50,7 +51,7 @@ def make_protocol(
     events = [Event(float(t[row]), row, tuple(jumps)) for row, jumps in by_row.items()]
     check_jumps(len(events))
     steps = np.diff(np.unique(t))
-    return Protocol(begin, columns, curves, events, np.median(steps) if len(steps) else np.inf)
+    return Protocol(begin, t, columns, curves, events, np.median(steps) if len(steps) else np.inf)
 
 
 def check_jumps(count: int) -> None:

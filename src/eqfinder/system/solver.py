@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqfinder.arrays import Array
+from eqfinder.data.steps import every_step
+from eqfinder.system.iteration import iterate
 from eqfinder.system.protocol import NO_ROW, Moments, Protocol
 from eqfinder.system.stops import Stop, find_stops, longest_step
 from eqfinder.system.system import System
@@ -20,6 +22,7 @@ CURVED_TOLERANCE = 1e-8  # the least with a sampled input, whose every row is a 
 KEPT_INTEGRATORS = 1024
 # The work of a step, a fresh start and a run, in units of what one more equation adds to a step.
 STEP_WORK, PIECE_WORK, RUN_WORK = 25, 1500, 4000
+MAP_WORK = 30  # the same for one state in one step of a map
 BISECTIONS = 20  # that find the time of a blow-up
 
 
@@ -66,9 +69,11 @@ class Solver:
     """Solves one system under the protocols of some runs. Threads may share it."""
 
     def __init__(self, system: System, protocols: Sequence[Protocol]) -> None:
+        self.system, self.protocols = system, protocols
+        if system.discrete:
+            return
         from eqfinder.system.symbols import Symbols, Table
 
-        self.system, self.protocols = system, protocols
         signals = {
             f.input: [p.signals[f.input] for p in protocols] for f in system.driving.values()
         }
@@ -101,6 +106,9 @@ class Solver:
         directions = directions or Directions(np.zeros((len(start), 0)), np.zeros(0))
         state = np.zeros((len(start) + totals, 1 + len(directions.units)))
         state[: len(start), 0], state[: len(start), 1:] = start, directions.start
+        if system.discrete:
+            found, steps = iterate(system, protocol, parameters, state, t)
+            return Course(found[..., 0], found[..., 1:], RUN_WORK + MAP_WORK * steps * len(start))
         end = t[np.argmax(np.abs(t - protocol.begin))]
         stops = find_stops(system, protocol, parameters, end)
         edges = np.array([protocol.begin, *(stop.time for stop in stops)])
@@ -136,7 +144,11 @@ class Solver:
         if not len(lost):
             return
         bad = lost[np.argmin(np.abs(lost - good))]
-        for _ in range(BISECTIONS):
+        if self.system.discrete:
+            steps = every_step(np.array([bad]), good, self.system.step)
+            course = self.solve(0, parameters, start, steps, scale=scale)
+            bad = steps[np.isnan(course.states).any(axis=1)][0]
+        for _ in range(0 if self.system.discrete else BISECTIONS):
             middle = (good + bad) / 2
             trial = self.solve(0, parameters, start, np.array([middle]), scale=scale)
             good, bad = (middle, bad) if np.isfinite(trial.states).all() else (good, middle)

@@ -32,6 +32,8 @@ def longest_step(system: System, protocol: Protocol, span: float) -> float:
 
 def find_stops(system: System, protocol: Protocol, parameters: Array, end: float) -> list[Stop]:
     """All stops from a run's beginning to `end`, in the order in which they are met."""
+    if system.discrete:
+        return [Stop(end)]
     begin = Moments(system, protocol, parameters, np.array([protocol.begin]))
     found = [Stop(end), *(Stop(e.time, e.row, None, e.jumps) for e in protocol.events)]
     for jump in system.jumps:

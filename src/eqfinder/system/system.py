@@ -60,7 +60,8 @@ class Slot:
 class System:
     """Trees whose variables are the states, inputs, time, parameters, delays and totals, in turn.
 
-    The parameters are the named constants and then the slots.
+    The parameters are the named constants and then the slots. The rates of a map are its states'
+    next values.
     """
 
     states: tuple[str, ...]
@@ -76,6 +77,8 @@ class System:
     totals: tuple[Tree, ...] = ()  # what is integrated
     abbreviations: dict[str, Tree] = field(default_factory=dict)
     held: tuple[str, ...] = ()  # the inputs that keep their value from one row to the next
+    discrete: bool = False
+    step: float = 1.0  # the time that one step of a map takes
 
     @cached_property
     def clock(self) -> int:
@@ -93,8 +96,8 @@ class System:
         names = [*self.states, *self.inputs, self.time, *self.constants]
         names += [f"coefficient {number + 1}" for number in range(len(self.slots))]
         for delay in self.delays:
-            earlier = unparse(("-", ("variable", self.clock), delay.lag), names)
-            names.append(f"{self.inputs[delay.input]}({earlier})")
+            when = unparse(("-", ("variable", self.clock), delay.lag), names)
+            names.append(f"{self.inputs[delay.input]}({when})")
         return names + [f"total({unparse(total, names)})" for total in self.totals]
 
     @cached_property
@@ -103,6 +106,18 @@ class System:
         n = len(self.states)
         present = {n + u: Delay(u, ("number", 0.0)) for u in range(len(self.inputs))}
         return present | dict(enumerate(self.delays, self.parameters.stop))
+
+    @cached_property
+    def pasts(self) -> dict[int, int]:
+        """The states of a map that only remember another variable, with that one's position."""
+        return {
+            j: rate[1]
+            for j, rate in enumerate(self.rates if self.discrete else ())
+            if rate[0] == "variable" and self.states[j] == earlier(self.variables[rate[1]])
+        }
+
+    def left_side(self, state: int) -> str:
+        return self.states[state] + ("[t+1]" if self.discrete else "'")
 
     def __getstate__(self) -> dict[str, object]:  # leaves out what is cached
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -223,6 +238,12 @@ class System:
                     continue
                 case _:
                     yield sign, tree
+
+
+def earlier(name: str, steps: int = 1) -> str:
+    """The name of a variable's value some steps before: x_lag1 for x, and x_lag2 for x_lag1."""
+    stem, mark, count = name.rpartition("_lag")
+    return f"{stem}_lag{int(count) + steps}" if mark and count.isdecimal() else f"{name}_lag{steps}"
 
 
 def is_switch(tree: Tree) -> bool:

@@ -1,13 +1,13 @@
 """How far states on the nodes are from obeying the equations, and the slopes of that defect.
 
 The rule is Hermite-Simpson's. It has fourth order, is stable on stiff models, and joins only
-two nodes, so uneven steps and short runs need no special stencils.
+two nodes, so uneven steps and short runs need no special stencils. A map needs no rule.
 """
 
 import numpy as np
 
 from eqfinder.arrays import Array
-from eqfinder.ode.joint.blocks import apply, times
+from eqfinder.ode.joint.blocks import apply, flip, times
 from eqfinder.ode.joint.candidates import Candidates
 from eqfinder.ode.joint.grid import Grid
 from eqfinder.ode.joint.unknowns import Values
@@ -95,3 +95,31 @@ class Defect:
         total *= self._h / 6
         total += apply(self._bend, left - right)
         return total
+
+    def through_jacobian(self, left: Array, right: Array) -> Array:
+        """The slope of sum(left * by_left + right * by_right) in the Jacobian J at the middle.
+
+        The two are -1 - hJ/2 - (hJ)^2/12 and 1 - hJ/2 + (hJ)^2/12.
+        """
+        h, jacobian, gap = self._h, flip(self.middle.jacobian), right - left
+        return h * h / 12 * (times(jacobian, gap) + times(gap, jacobian)) - h / 2 * (left + right)
+
+
+class MapDefect(Defect):
+    """e[k] = x[k + 1] - F(x[k]), with its slopes (chapter 15)."""
+
+    def __init__(
+        self, grid: Grid, candidates: Candidates, values: Values, wanted: Array, states: Array
+    ) -> None:
+        self.between = states[:, :-1]
+        self.nodes = Rates(candidates, values, wanted, self.between, grid.drive_between)
+        self.middle = self.nodes
+        self.e = states[:, 1:] - self.nodes.f
+        self.by_left = -self.nodes.jacobian
+        self.by_right = np.broadcast_to(np.eye(len(states))[:, :, None], self.by_left.shape)
+
+    def integrated(self, own: Array, constants: Array, unit: Array) -> Array:
+        return self.nodes.by_unknown(own, constants, unit)
+
+    def through_jacobian(self, left: Array, right: Array) -> Array:
+        return -left

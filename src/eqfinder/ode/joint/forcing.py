@@ -86,7 +86,7 @@ def examine(problem: Problem, fit: Fit, view: Linearisation) -> Forcing:
     # Kicks between two nodes move the other states too, by the area under a Brownian bridge.
     sizes = diffusion(problem, fit.slack)
     coupling = (view.jacobian**2).mean(axis=2) * (1 - np.eye(len(sizes)))
-    passed_on = problem.grid.step * np.sqrt(coupling @ sizes**2 / 12)
+    passed_on = problem.grid.step * np.sqrt(coupling @ sizes**2 / 12) * (not problem.grid.discrete)
     kicks = errors[:, steady]
     is_jagged = (np.diff(kicks) ** 2).sum(axis=1) > (kicks**2).sum(axis=1)  # unlike a missing term
     uneven = (white | is_jagged) & _is_uneven(kicks, view.between[:, steady], absorbed)

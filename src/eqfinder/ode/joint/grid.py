@@ -12,7 +12,8 @@ from itertools import pairwise
 import numpy as np
 
 from eqfinder.arrays import Array
-from eqfinder.data.inputs import interpolate
+from eqfinder.data.inputs import interpolate, is_resolved
+from eqfinder.data.steps import count_steps, every_step
 
 PAUSE = 50  # long steps; across more the phase is lost, and a wrong guess at it would mislead
 JUMP = 0.1  # of an input's range: a change this far beyond its neighbours' is a step
@@ -28,6 +29,7 @@ class Run:
     y: Array
     inputs: Array
     held: Collection[int] = ()  # the inputs that keep their value until their next row
+    step: float = 0.0  # the time that one step of a map takes; zero for a flow
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,12 @@ class Grid:
     steady: Array  # (N - 1,) false between stretches, and where an input jumps at an unknown moment
     step: float  # the typical time between samples
     parts: int  # intervals in a sampling step
+    discrete: bool = False  # then each interval is one step of a map, and its h is 1
+
+    @property
+    def quadrature(self) -> tuple[int, int]:
+        """The sixths with which each end of an interval, and the point between, enter its mean."""
+        return (0, 6) if self.discrete else (1, 4)
 
     @cached_property
     def first(self) -> Array:
@@ -62,6 +70,8 @@ class Grid:
 
 def make_grid(runs: Sequence[Run], *, parts: int = 1) -> Grid:
     """Lay nodes on the runs, with `parts` intervals in a typical step."""
+    if runs[0].step:
+        return _steps(runs)
     distinct = [np.unique(run.t, return_inverse=True) for run in runs]
     gaps = np.concatenate([np.diff(times) for times, _ in distinct])
     pause = PAUSE * np.percentile(gaps, 95, method="higher")
@@ -104,11 +114,43 @@ def make_grid(runs: Sequence[Run], *, parts: int = 1) -> Grid:
 
 def transfer(states: Array, old: Grid, new: Grid) -> Array:
     """Carry states (n, N) from one grid to another on the same runs."""
+    if new.discrete:
+        return states
     pieces = [
         [interpolate(old.t[before], row[before])(new.t[after]) for row in states]
         for before, after in zip(old.stretches, new.stretches, strict=True)
     ]
     return np.concatenate(pieces, axis=1)
+
+
+def _steps(runs: Sequence[Run]) -> Grid:
+    """A node at every step of a map. Nothing lies between two, so "between" is the earlier one."""
+    samples, drives, steady, first = [], [], [], [0]
+    for run in runs:
+        times, own = (place(run.t, run.t.min(), run.step) for place in (every_step, count_steps))
+        signals = [interpolate(run.t, u, held=k in run.held) for k, u in enumerate(run.inputs.T)]
+        drives.append(np.array([*(signal(times) for signal in signals), times]))
+        known = np.arange(len(times)) < len(times) - 1
+        for k, u in enumerate(run.inputs.T):
+            if k not in run.held and not is_resolved([u[np.argsort(run.t, kind="stable")]]):
+                known &= np.isin(np.arange(len(times)), own[np.isfinite(u)])
+        steady.append(known)
+        samples.append(first[-1] + own)
+        first.append(first[-1] + len(times))
+    drive, last = np.hstack(drives), np.array(first[1:]) - 1
+    return Grid(
+        t=drive[-1],
+        h=1.0 - np.isin(np.arange(last[-1]), last),
+        last=last,
+        node=np.concatenate(samples),
+        y=np.concatenate([run.y for run in runs]).T.copy(),
+        drive=drive,
+        drive_between=drive[:, :-1],
+        steady=np.concatenate(steady)[:-1],
+        step=1.0,
+        parts=1,
+        discrete=True,
+    )
 
 
 def _jumps(inputs: Array, known: Array) -> Array:

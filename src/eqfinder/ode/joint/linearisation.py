@@ -12,7 +12,7 @@ import numpy as np
 
 from eqfinder.arrays import Array
 from eqfinder.ode.joint.blocks import Cholesky, apply, flip, times
-from eqfinder.ode.joint.collocation import Defect, Rates
+from eqfinder.ode.joint.collocation import Defect, MapDefect, Rates
 from eqfinder.ode.joint.observation import Misfit
 from eqfinder.ode.joint.problem import Problem
 
@@ -48,7 +48,8 @@ class Linearisation:
         self._problem, self._free, self._scaled = problem, free, scaled
         self._origin = scaled[free]
         values, (own, constants) = unknowns.unpack(scaled), unknowns.split(free)
-        self._defect = defect = Defect(grid, problem.candidates, values, own, states)
+        kind = MapDefect if grid.discrete else Defect
+        self._defect = defect = kind(grid, problem.candidates, values, own, states)
         self.misfit = misfit = Misfit(
             problem.sensors, [*states, *grid.drive, *values.constants], n, noise
         )
@@ -131,7 +132,7 @@ class Linearisation:
         With no slack it hardly moves the fit. With random forcing it alone tells damping
         from growth, since the defects of a stationary path look the same backwards.
         """
-        problem, defect, h = self._problem, self._defect, self._problem.grid.h
+        problem, defect = self._problem, self._defect
         gain, root, covariance = self._chain
         through, direct = self._defects_in_chain
         # Each defect's covariance with the states at its two ends, transposed.
@@ -142,11 +143,7 @@ class Linearisation:
             with_left * self._weight[:, None],
             with_right * self._weight[:, None] - inverse,
         )
-        # The defect's slopes are -1 - hJ/2 - (hJ)^2/12 and, on the right, 1 - hJ/2 + (hJ)^2/12.
-        jacobian, gap = flip(defect.middle.jacobian), right - left
-        weights = h * h / 12 * (times(jacobian, gap) + times(gap, jacobian)) - h / 2 * (
-            left + right
-        )
+        weights = defect.through_jacobian(left, right)
         own, constants = problem.unknowns.split(self._free)
         slopes = list(defect.middle.jacobian_slopes(own, weights) * problem.unknowns.unit[own])
         for place in problem.unknowns.constants[constants]:

@@ -1,5 +1,7 @@
 """First estimates of the states, their rates and the noise, before any equation is known."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.interpolate import BSpline
 from scipy.linalg import cho_solve_banded, cholesky_banded
@@ -8,6 +10,8 @@ from eqfinder.arrays import TINY, Array
 from eqfinder.ode.joint.grid import Grid
 
 LEAST_TIMES = 5  # at which a column must be measured to be smoothed
+LEAPING = 0.3  # of its spread: if smoothing leaves more of a map's column, that is no mere noise
+FIRST_NOISE = 0.15  # of its spread, which the noise of such a column is first taken to be
 _THIRD_DIFFERENCE = np.array([-1.0, 3.0, -3.0, 1.0])
 _HEAVIEST = 1e9  # a heavier penalty than this is lost to round-off
 
@@ -51,6 +55,20 @@ def smooth(
         return smooth(grid, y, knot_step=8 * knot_step)
     values = level + (basis * spline[column]).sum(axis=0)
     return values, (slope * spline[column]).sum(axis=0) / knot_step, noise
+
+
+def first_steps(grid: Grid, y: Array, *, rough: bool = False) -> tuple[Array, Array, float]:
+    """The same for a map, with the change in each step for a rate.
+
+    Most maps leap about, which a smoother takes for noise. Then the readings are the best guess.
+    """
+    values, _, noise = smooth(replace(grid, t=np.arange(len(grid.t), dtype=float)), y)
+    spread, seen = np.nanstd(y), np.isfinite(y)
+    if rough or noise > LEAPING * spread:
+        counts = np.bincount(grid.node[seen], minlength=len(values))
+        sums = np.bincount(grid.node[seen], y[seen], len(values))
+        values, noise = np.where(counts, sums / counts.clip(1), values), FIRST_NOISE * spread
+    return values, np.append(np.diff(values) * grid.h, 0), float(noise)
 
 
 def _spline_basis(grid: Grid, knot_step: float) -> tuple[Array, Array, Array, Array]:

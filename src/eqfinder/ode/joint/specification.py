@@ -20,3 +20,4 @@ class Specification:
     offsets: bool = False
     rates: Mapping[int, int] = field(default_factory=dict)  # state -> the state it is the rate of
     hidden: Mapping[int, float | None] = field(default_factory=dict)  # state -> its rough size
+    pasts: Mapping[int, int] = field(default_factory=dict)  # state -> the variable it remembers

@@ -14,7 +14,7 @@ from eqfinder.ode.joint.grid import Grid
 from eqfinder.ode.joint.noise_model import NoiseModel
 from eqfinder.ode.joint.observation import Sensors
 from eqfinder.ode.joint.problem import NOISE_FLOOR, SLACK_FLOOR, SLACK_TO_NOISE_FLOOR, Problem
-from eqfinder.ode.joint.smoothing import LEAST_TIMES, smooth
+from eqfinder.ode.joint.smoothing import LEAST_TIMES, first_steps, smooth
 from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.joint.unknowns import Constant, Unknowns
 from eqfinder.terms.expressions import EXTENDED, Tree, evaluate, soften
@@ -44,7 +44,9 @@ def set_up(
             scatter[s] = max(scatter[s], abs(mean) / 2)
             noise[s] = UNMEASURED * scatter[s]
             continue
-        values, slopes, noise[s] = smooth(grid, y[s], rough=rough)
+        values, slopes, noise[s] = (first_steps if grid.discrete else smooth)(
+            grid, y[s], rough=rough
+        )
         paces.append(rms(slopes) / scatter[s])
         if j >= 0:  # a spline can swing far inside a gap, hence the clip
             states[j], rates[j] = np.clip(values, low, high), slopes
@@ -57,6 +59,13 @@ def set_up(
         states[j] = level[j] = 2 * np.nanmax(np.abs(y)) if size is None else size
         spread[j] = abs(level[j]) / 2 or scatter.max()
         rates[j] = spread[j] * np.mean(paces or [3 * len(grid.first) / duration])
+    for j, position in spec.pasts.items():
+        source = [*states, *grid.drive][position]
+        states[j], rates[j, 1:] = np.r_[source[0], source[:-1]], np.diff(source)
+        states[j, grid.first] = source[grid.first]
+        level[j], spread[j] = source.mean(), source.std() or abs(source[0]) or 1.0
+        if position < n:
+            spread[j], rates[j] = spread[position], rates[position]
     rate = np.maximum(rms(rates), spread / duration)
     sensors = weigh(spec, grid, scatter, noise_model)
     noise = np.clip(noise, sensors.least_noise, sensors.most_noise)
@@ -64,6 +73,10 @@ def set_up(
     variables = [*states, *grid.drive, *(constant.centre for constant in spec.constants)]
     sizes = _term_sizes(candidates, variables)
     own_unit = 1 / (np.abs(candidates.direction / rate).max(axis=1) * sizes[candidates.term])
+    for j in range(n if grid.discrete else 0):  # however slowly it changes, x[t+1] holds x[t]
+        itself = np.array([tree == ("variable", j) for tree in candidates.terms.trees])
+        carried = itself[candidates.term] & (candidates.direction[:, j] != 0)
+        own_unit[carried] = own_unit[carried].clip(1)
     terms = Terms(candidates.terms.names, softened(candidates.terms, variables, grid))
     problem = Problem(
         sensors=sensors,
@@ -72,7 +85,7 @@ def set_up(
         spread=spread,
         rate=rate,
         least_slack=np.zeros(n),
-        exact=np.isin(np.arange(n), list(spec.rates.values())),
+        exact=np.isin(np.arange(n), [*spec.rates.values(), *spec.pasts]),
         hidden=np.isin(np.arange(n), list(spec.hidden)),
         has_guesses=bool(spec.hidden) or bool(spec.constants),
     )
@@ -100,6 +113,8 @@ def softened(terms: Any, variables: Sequence[Any], grid: Grid) -> list[Term]:
         change = rms(np.diff(values)[grid.h > 0]) * grid.step / grid.h.mean()
         return SWITCH_WIDTH * float(change) or 0.01 * float(rms(values))
 
+    if grid.discrete:
+        return list(terms)
     return [Term(t.label, soften(t.tree, width)) if "sign" in t.label else t for t in terms]
 
 

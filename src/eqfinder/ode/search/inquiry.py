@@ -224,4 +224,6 @@ def _check_work(nodes: int, spec: Specification) -> None:
 def _room(problem: Problem) -> bool:
     """Whether the grid may be halved: well within the limit, since each search holds its fits."""
     work = len(problem.grid.t) * len(problem.spread) * len(problem.shortlist or problem.unknowns)
+    if problem.grid.discrete:
+        return False
     return problem.grid.parts < MOST_PARTS and work <= MAX_WORK / MOST_PARTS

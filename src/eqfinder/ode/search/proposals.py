@@ -41,7 +41,8 @@ class Equation:
 
         free = np.array(unknowns.support(self._rest.tolist()), dtype=int)
         view = linearise(problem, fit, free) if joint else None
-        between = view.between if view else (fit.states[:, 1:] + fit.states[:, :-1]) / 2
+        before, after = fit.states[:, :-1], fit.states[:, 1:]
+        between = view.between if view else before if grid.discrete else (after + before) / 2
         points = np.c_[np.r_[fit.states, grid.drive], np.r_[between, grid.drive_between]]
         self._variables = [*points, *constants]
         plain = self._tabulate(self._pool) * unknowns.sizes[self._pool, None]
@@ -72,14 +73,15 @@ class Equation:
             rows, left = whiten @ duals, whiten @ (basis @ defects)
         else:
             rows = _windows(grid) / (WINDOW_ERROR * rate)
-            slopes = np.diff(fit.states[state]) / np.where(grid.h > 0, grid.h, np.inf)
+            change = after[state] if grid.discrete else after[state] - before[state]
+            slopes = change / np.where(grid.h > 0, grid.h, np.inf)
             modelled = unknowns.unpack(fit.scaled).coefficients[state]
             used = np.flatnonzero(modelled).tolist()
             rates = modelled[used] @ tabulate([candidates.terms[i] for i in used], self._variables)
             left = rows @ (slopes - _averages(rates, grid)) / direction[state]
-        weights = (
-            np.c_[np.pad(rows, ((0, 0), (0, 1))) + np.pad(rows, ((0, 0), (1, 0))), 4 * rows] / 6
-        )
+        end, middle = grid.quadrature
+        at_nodes = np.pad(rows, ((0, 0), (0, 1))) + np.pad(rows, ((0, 0), (1, 0)))
+        weights = np.c_[end * at_nodes, middle * rows] / 6
         regression = Regression(points, weights, left + weights @ (values[held] @ present), rate)
         cost = candidates.marginal_costs(self._rest, degrees=False)[self._pool]
         top = int(candidates.degree[self._rest].max(initial=2))
@@ -182,9 +184,10 @@ class Equation:
 
 
 def _averages(values: Array, grid: Grid) -> Array:
-    """Simpson's mean over each interval, from values at the nodes and then the midpoints."""
+    """The mean over each interval, from values at the nodes and then the midpoints."""
     nodes, middle = values[..., : len(grid.t)], values[..., len(grid.t) :]
-    return (nodes[..., :-1] + 4 * middle + nodes[..., 1:]) / 6
+    end, between = grid.quadrature
+    return (end * nodes[..., :-1] + between * middle + end * nodes[..., 1:]) / 6
 
 
 def _mixtures(plain: Array, found: Sequence[Shape], points: Array) -> Array:

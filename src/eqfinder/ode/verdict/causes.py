@@ -23,8 +23,10 @@ UNDERSTATED = 1.5  # scatter over the stated error bars; chance gives less on 30
 
 
 def is_a_map(problem: Problem) -> bool:
-    """Whether each row fixes the next, although the two are not close."""
+    """Whether each row of a supposed flow fixes the next, although the two are not close."""
     grid, sensors = problem.grid, problem.sensors
+    if grid.discrete:
+        return False
     order = np.argsort(grid.node, kind="stable")[:MOST_ROWS]
     y = np.where(sensors.used, grid.y / sensors.spread[:, None], np.nan)[:, order].T
     pairs = np.isfinite(y[1:] + y[:-1]).all(axis=1) & (np.diff(grid.run[order]) == 0)
@@ -40,7 +42,8 @@ def likely_cause(problem: Problem, fit: Fit, names: list[str]) -> str:
     if is_a_map(problem):
         return (
             "Each row fixes the next, but not by a small step: this looks like a map, "
-            "x[k+1] = f(x[k]), or like a flow sampled far too slowly."
+            "x[k+1] = f(x[k]), or like a flow sampled far too slowly. Try discrete=True "
+            "(--discrete), or in fit write x[t+1] = ..."
         )
     return sensor_bias(problem, fit, names) or _memory(problem, names)
 
@@ -86,7 +89,7 @@ def sensor_bias(problem: Problem, fit: Fit, names: list[str]) -> str:
 def _memory(problem: Problem, names: list[str]) -> str:
     """One state with no input only rises or only falls, so a turn shows that more is at work."""
     grid = problem.grid
-    if len(problem.spread) > 1 or len(grid.drive) > 1:
+    if len(problem.spread) > 1 or len(grid.drive) > 1 or grid.discrete:
         return ""
     y = np.where(problem.sensors.used[0], grid.y[0], np.nan)
     x, rate, noise = smooth(grid, y)

@@ -46,7 +46,7 @@ def about_reading(record: Record) -> Iterator[Doubt]:
 
 def about_doses(record: Record, inputs: Iterable[int]) -> Iterator[Doubt]:
     """Doubts about columns that are used as rates, but look like amounts."""
-    for u in sorted(inputs):
+    for u in () if record.step else sorted(inputs):
         if record.input_names[u] not in record.held and is_single_rows(record.input_runs(u)):
             name = record.input_names[u]
             yield Doubt(
