@@ -11,6 +11,7 @@ from eqfinder.data.names import find_column
 from eqfinder.data.records import Record
 
 KINDS = ("additive", "proportional", "mixed", "counts")
+LEAST_KICK = 0.01  # of the usual one, where kicks are in proportion to a state that is near zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,15 @@ class StatedNoise:
     @property
     def is_known(self) -> Array:
         return np.asarray(np.isfinite(self.std).any(axis=1))
+
+
+def kick_shape(expected: Any, level: Array) -> Array:
+    """The size of a map's kicks at some values, (n, k), over their size at each state's `level`.
+
+    A level of zero means that the kicks are even.
+    """
+    relative = expected / np.where(level > 0, level, np.inf)[:, None]
+    return np.where(level[:, None] > 0, np.hypot(relative, LEAST_KICK), 1.0)
 
 
 def common_kind(kinds: Sequence[str]) -> str:

@@ -120,6 +120,7 @@ class Posterior:
     state_root: Array  # (runs, k + n + v, n + v); the rows after k are the state's own error
     diffusion: Array  # (n,) model error after one unit of time, whatever its cause
     step: float  # one that resolves the dynamics
+    kick_level: Array | None = None  # (n,) if a map's kicks grow with its states; see `kick_shape`
 
     @property
     def is_exact(self) -> bool:

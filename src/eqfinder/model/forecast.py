@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from eqfinder.arrays import Array
+from eqfinder.data.noise import kick_shape
 from eqfinder.data.steps import every_step
 from eqfinder.model.fitted import Fitted, Inputs, ends
 from eqfinder.model.planning import as_functions, continued
@@ -209,6 +210,8 @@ def _paths(
             kicks = rng.normal(size=start.shape)
             if model._system.discrete:
                 state = np.vstack([rates(state)[:-1], next(clock) * np.ones(DRAWS)])
+                if posterior.kick_level is not None:
+                    kicks *= kick_shape(state[:-1], posterior.kick_level)
             else:
                 state = rk4_step(rates, state, span / steps)
                 kicks *= np.sqrt(span / steps)

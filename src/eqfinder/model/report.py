@@ -194,6 +194,10 @@ def _facts(model: Fitted, solution: Solution | None, horizon: Horizon) -> Iterat
         forced = listed(np.array(model.names)[model.diffusion > 0])
         unit = "the size of the kick in one step" if system.discrete else "per square root of time"
         yield f"Random forcing acts on {forced}; its diffusion is {unit}."
+    if (usual := model._posterior.kick_level) is not None:
+        for j in np.flatnonzero(model.diffusion * usual):
+            share = percent(model.diffusion[j] / usual[j])
+            yield f"The kicks on {model.names[j]} are in proportion to it: {share} in each step."
     if model.outliers:
         shown = ", ".join(
             f"{o.name} at t = {o.t:g}"

@@ -123,7 +123,7 @@ def _checked(model: Model) -> Model:
         (posterior, "constant_root", (k, c)),
         (posterior, "state", (runs, wide)),
         (posterior, "state_root", (runs, k + wide, wide)),
-        (posterior, "diffusion", (n,)),
+        (posterior, "diffusion kick_level", (n,)),
     ]
     for owner, keys, shape in shapes:
         for key in keys.split():

@@ -211,6 +211,7 @@ class Summary:
                 state_root=end_root,
                 diffusion=diffusion(problem, fit.slack),
                 step=record.step or float(min(EXPLICIT_STEP / max(fastest, TINY), 2 * grid.step)),
+                kick_level=problem.kick_level,
             ),
             _inline=tuple(name for name, c in named.items() if c >= len(spec.constants)),
             _bounds={name: as_interval(*unknowns.range(c)) for name, c in named.items()},

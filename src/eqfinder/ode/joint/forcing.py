@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.fft import dct
 from scipy.linalg import orth
-from scipy.special import chdtri
+from scipy.spatial import KDTree
+from scipy.special import chdtri, ndtri
 
 from eqfinder.arrays import TINY, Array
 from eqfinder.ode.joint.discrepancy import FALSE_ALARMS
@@ -26,6 +27,7 @@ REPLICATES = 24  # simulated records that show what white forcing would look lik
 COLOUR_ALARMS = 0.01  # records of white forcing in which it is taken for coloured
 MOST_FREEDOM = 30  # of an octave: a slight colour does not matter, however well it is proven
 UNEVEN = 0.3  # of its mean, by which the variance of kicks must vary with the states to matter
+PREDICTABLE = 0.25  # of the variance of a map's kicks, which the states must predict to matter
 RUNGS = 2.0 ** np.arange(-2, 7)  # of the faint slack, over which the errors are averaged
 MOST_DRIFT = 0.5  # spreads that such forcing may add up to over a run, and still be faint
 NEGLIGIBLE = 5.0  # nats behind, where that average stops,
@@ -88,9 +90,24 @@ def examine(problem: Problem, fit: Fit, view: Linearisation) -> Forcing:
     coupling = (view.jacobian**2).mean(axis=2) * (1 - np.eye(len(sizes)))
     passed_on = problem.grid.step * np.sqrt(coupling @ sizes**2 / 12) * (not problem.grid.discrete)
     kicks = errors[:, steady]
+    if problem.grid.discrete:
+        white &= ~_is_predictable(
+            kicks, np.r_[view.between, problem.grid.drive_between[:-1]][:, steady]
+        )
     is_jagged = (np.diff(kicks) ** 2).sum(axis=1) > (kicks**2).sum(axis=1)  # unlike a missing term
     uneven = (white | is_jagged) & _is_uneven(kicks, view.between[:, steady], absorbed)
     return Forcing(absorbed, white, stds, sizes < 2 * passed_on, uneven)
+
+
+def _is_predictable(kicks: Array, states: Array) -> Array:
+    """Whether like states get like kicks. In a map that leaps about, a wrong law looks white."""
+    z = states.T / states.std(axis=1).clip(TINY)
+    first, second = KDTree(z).query(z, 2)[1].T
+    nearest = np.where(first == np.arange(len(z)), second, first)
+    products, squares = kicks * kicks[:, nearest], (kicks**2).sum(axis=1)
+    # Most neighbours are mutual, so each product comes about twice.
+    chance = -ndtri(FALSE_ALARMS) * np.sqrt(2 * (products**2).sum(axis=1))
+    return np.asarray(products.sum(axis=1) > np.maximum(chance, PREDICTABLE * squares))
 
 
 def _is_uneven(kicks: Array, states: Array, freedom: Array) -> Array:
@@ -106,9 +123,9 @@ def _is_uneven(kicks: Array, states: Array, freedom: Array) -> Array:
 def is_forced(problem: Problem, fit: Fit, forcing: Forcing) -> bool:
     """Whether the slack can be taken for random forcing.
 
-    Where the forcing would be all that keeps the fit on the data, that needs proof.
+    Where the forcing would be all that keeps a flow on the data, that needs proof.
     """
-    if not forcing.is_white or forcing.absorbed.max() > PROVEN_WHITE:
+    if not forcing.is_white or forcing.absorbed.max() > PROVEN_WHITE or problem.grid.discrete:
         return forcing.is_white
     tight = without_slack(problem, fit)
     return tight.converged and bool((tight.noise < FAR * fit.noise).all())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqfinder.arrays import Array
+from eqfinder.data.noise import kick_shape
 from eqfinder.ode.joint.candidates import Candidates
 from eqfinder.ode.joint.grid import Grid
 from eqfinder.ode.joint.observation import Sensors
@@ -33,6 +34,9 @@ class Problem:
     has_guesses: bool  # whether a fit starts from something that the data did not supply
     shortlist: frozenset[int] | None = None  # of the candidates, if there are too many to fit
     offsets: tuple[int, ...] = ()  # the constant that is each sensor's offset, if they have any
+    # The kicks of a map may grow with where each step is expected to lead, (n, N - 1).
+    expected: Array | None = None
+    kick_level: Array | None = None  # (n,) at which a kick is as large as the slack says
 
     @property
     def grid(self) -> Grid:
@@ -57,7 +61,10 @@ class Problem:
         The variance grows with the interval, so that adding nodes leaves the model alone.
         """
         h, step = self.grid.h, self.grid.step
-        return (h > 0) / np.sqrt(np.maximum(h, SHORTEST_STEP * step) * step) / self.rate[:, None]
+        sizes = self.rate[:, None]
+        if self.kick_level is not None:
+            sizes = sizes * kick_shape(self.expected, self.kick_level)
+        return (h > 0) / np.sqrt(np.maximum(h, SHORTEST_STEP * step) * step) / sizes
 
     @cached_property
     def log_scale(self) -> float:

@@ -23,6 +23,7 @@ from eqfinder.ode.joint.noise_model import NoiseModel, choose_law, find_outliers
 from eqfinder.ode.joint.problem import NOISE_FLOOR, Problem
 from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.joint.start import least_slack, set_up, variations, weigh
+from eqfinder.ode.search.kicks import Account, better_account
 from eqfinder.ode.search.search import MOST_JOINT, Search
 
 MAX_WORK = 100_000_000  # nodes x states x unknowns; two such arrays are held, 1.6 GB in all
@@ -119,6 +120,12 @@ class Inquiry:
                 change, matters, widened = _widen(problem, best), False, True
             elif finer := self._finer(best):
                 change, matters = finer, True
+            elif problem.grid.discrete and (
+                account := better_account(
+                    Account(old, problem, best), self._spec.noise, self._reweigh
+                )
+            ):
+                self.noise_model, change, matters = account.noise_model, account[1:], True
             else:
                 break
             before, seed = self.search, self._restart(*change)
@@ -129,9 +136,11 @@ class Inquiry:
             if matters and search_again:
                 self.search.run(seed)
 
-    def _reweigh(self, problem: Problem, fit: Fit) -> tuple[Problem, Fit]:
-        """A problem and a fit under the present noise model."""
-        sensors = weigh(self._spec, problem.grid, problem.sensors.spread, self.noise_model)
+    def _reweigh(
+        self, problem: Problem, fit: Fit, model: NoiseModel | None = None
+    ) -> tuple[Problem, Fit]:
+        """A problem and a fit under a noise model, by default the present one."""
+        sensors = weigh(self._spec, problem.grid, problem.sensors.spread, model or self.noise_model)
         noise = np.clip(fit.noise, sensors.least_noise, sensors.most_noise)
         problem = replace(problem, sensors=replace(sensors, terms=problem.sensors.terms))
         return replace(problem, least_slack=least_slack(problem, noise)), replace(fit, noise=noise)
@@ -146,6 +155,8 @@ class Inquiry:
                 unsmoothed, np.where(np.isfinite(y), y, np.nanmean(y, axis=1)[:, None]), signal
             )
         model = self.noise_model
+        if outliers and problem.grid.discrete and problem.strained(fit.slack).any():
+            stated = replace(stated, kinds=model.kinds)  # `better_account` chooses them
         if problem.sensors.discrepant:
             worth = [own.worth for own in spectra(problem, fit)]
             model = replace(model, independent=np.array(worth))

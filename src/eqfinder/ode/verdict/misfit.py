@@ -73,7 +73,7 @@ def _large_miss(problem: Problem, fit: Fit, model: Model) -> str:
     is_solution = fit.converged and not problem.strained(fit.slack).any()
     follows = is_solution and largest_discrepancy(problem, fit) < judge.LARGE_MISS
     # Solving takes time, and on a fine grid such a fit has been solved already.
-    is_fine = RESOLVED * model._posterior.step > problem.grid.h.max()
+    is_fine = problem.grid.discrete or RESOLVED * model._posterior.step > problem.grid.h.max()
     if follows and is_fine and (fit.noise < problem.sensors.spread / 2).all():
         return ""
     miss = judge.misfit(model)
