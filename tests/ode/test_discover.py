@@ -112,7 +112,13 @@ def test_missing_terms_are_noticed():
 
 def test_correlated_noise_is_noticed():
     coloured = lfilter([0.6], [1, -0.8], noisy(X) - X, axis=0)
-    assert "correlated-residuals" in codes(discover(X + coloured, T, degree=2))
+    model = discover(X + coloured, T, names=["x", "y"], degree=2)
+    assert_equations(model)
+    assert "Discrepancy beyond the noise" in str(model)
+    # Such noise is worth a ninth as many independent readings, so the errors are three times wider.
+    white = discover(noisy(X), T, degree=2)
+    ratios = model.std[model.std > 0] / white.std[white.std > 0]
+    assert ((2.5 < ratios) & (ratios < 6)).all()
 
 
 def test_twin_and_constant_columns_are_noticed():

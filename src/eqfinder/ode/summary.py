@@ -52,12 +52,21 @@ def summarise(
 
     best, rivals = judged(0), []
     beyond_doubt = not best.warnings and not best.diffusion.any()
-    for rank, fit in enumerate(inference.fits[1 : 1 + MOST_ALTERNATIVES], start=1):
+    for rank in _listed_rivals(inference):
+        fit = inference.fits[rank]
         if beyond_doubt and inference.probabilities[rank] < UNLIKELY:
             rivals.append(summary.model(rank, fit, *covariance_root(problem, fit)))
         else:
             rivals.append(judged(rank))
     return replace(best, alternatives=tuple(rivals))
+
+
+def _listed_rivals(inference: Inference) -> list[int]:
+    """The ranks of the most probable rivals and of the simplest, which readers will look for."""
+    unknowns, ranks = inference.problem.unknowns, list(range(1, len(inference.fits)))
+    charges = [unknowns.candidates.cost(unknowns.split(fit.free)[0]) for fit in inference.fits]
+    ranks.sort(key=lambda rank: rank != np.argmin(charges))
+    return sorted(ranks[:MOST_ALTERNATIVES])
 
 
 class Summary:

@@ -69,14 +69,14 @@ class Cholesky:
             root[j] -= np.einsum("ik,ilk->lk", band[j, 1 : n - j], root[j + 1 :])
             root[j] /= band[j, 0]
         gain = -times(root, above)
-        return gain, root, _accumulate(gain, times(root, flip(root)))
+        return gain, root, accumulate(gain, times(root, flip(root)))
 
 
 def _blocks_first(stack: Array) -> Array:
     return np.ascontiguousarray(stack.transpose(2, 0, 1))
 
 
-def _accumulate(gain: Array, added: Array) -> Array:
+def accumulate(gain: Array, added: Array) -> Array:
     """Solve S[k] = added[k] + gain[k] S[k + 1] gain[k]' by merging neighbours in pairs."""
     length = added.shape[-1]
     if length == 1:
@@ -86,7 +86,7 @@ def _accumulate(gain: Array, added: Array) -> Array:
         gain, added = np.concatenate([gain, pad], axis=2), np.concatenate([added, pad], axis=2)
     even_gain, odd_gain = gain[..., ::2].copy(), gain[..., 1::2].copy()
     odd = added[..., 1::2].copy()
-    even = _accumulate(times(even_gain, odd_gain), added[..., ::2] + _sandwich(even_gain, odd))
+    even = accumulate(times(even_gain, odd_gain), added[..., ::2] + _sandwich(even_gain, odd))
     odd[..., :-1] += _sandwich(odd_gain[..., :-1], even[..., 1:])
     total = np.empty_like(added)
     total[..., ::2], total[..., 1::2] = even, odd

@@ -28,6 +28,7 @@ COLOUR_ALARMS = 0.01  # records of white forcing in which it is taken for colour
 MOST_FREEDOM = 30  # of an octave: a slight colour does not matter, however well it is proven
 UNEVEN = 0.3  # of its mean, by which the variance of kicks must vary with the states to matter
 PREDICTABLE = 0.25  # of the variance of a map's kicks, which the states must predict to matter
+REPEATED = 1.5  # times the power of independent kicks, which their sum over runs must have
 RUNGS = 2.0 ** np.arange(-2, 7)  # of the faint slack, over which the errors are averaged
 MOST_DRIFT = 0.5  # spreads that such forcing may add up to over a run, and still be faint
 NEGLIGIBLE = 5.0  # nats behind, where that average stops,
@@ -82,6 +83,7 @@ def examine(problem: Problem, fit: Fit, view: Linearisation) -> Forcing:
     freedom = np.minimum(2 * np.mean(draws, axis=0) ** 2 / np.var(draws, axis=0), MOST_FREEDOM)
     deviance = (freedom * (ratio - 1 - np.log(ratio))).sum(axis=1)
     white = deviance < chdtri(len(octaves), COLOUR_ALARMS)
+    white &= ~_is_repeated(errors * steady, problem.grid.stretches, absorbed)
     active, stds = absorbed > 0, np.zeros(len(absorbed))
     information = view.information(active, problem.sensors.learnt)
     stds[active] = np.sqrt(np.linalg.inv(information).diagonal()[: active.sum()])
@@ -108,6 +110,16 @@ def _is_predictable(kicks: Array, states: Array) -> Array:
     # Most neighbours are mutual, so each product comes about twice.
     chance = -ndtri(FALSE_ALARMS) * np.sqrt(2 * (products**2).sum(axis=1))
     return np.asarray(products.sum(axis=1) > np.maximum(chance, PREDICTABLE * squares))
+
+
+def _is_repeated(kicks: Array, runs: list[slice], freedom: Array) -> Array:
+    """Whether the runs get like kicks at like moments, as no random forcing gives them."""
+    length = min(run.stop - run.start for run in runs) - 1
+    stack = np.array([kicks[:, run.start : run.start + length] for run in runs])
+    # Independent kicks make this 1 on average, whatever their sizes.
+    agreement = (stack.sum(axis=0) ** 2).sum(axis=1) / (stack**2).sum(axis=(0, 2)).clip(TINY)
+    own = np.maximum(freedom * length / kicks.shape[1], 1)
+    return np.asarray(agreement * own > chdtri(own, FALSE_ALARMS)) & (agreement > REPEATED)
 
 
 def _is_uneven(kicks: Array, states: Array, freedom: Array) -> Array:

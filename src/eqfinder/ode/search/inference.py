@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from eqfinder.arrays import Array
-from eqfinder.ode.joint.discrepancy import FLAW, is_white, largest_discrepancy
+from eqfinder.ode.joint.discrepancy import ASTRAY, FLAW, is_white, largest_discrepancy
 from eqfinder.ode.joint.fit import (
     RIVAL_MARGIN,
     Fit,
@@ -26,7 +26,6 @@ from eqfinder.ode.search.moves import Landscape
 from eqfinder.ode.search.search import Search
 
 EXACTNESS = 8.0  # nats for each sensor that a law may be charged more, if it leaves only noise
-ASTRAY = 0.3  # of a sensor's spread, beyond its noise: a solution that misses by more has left
 CHAOTIC = 1e3  # growth of a change in the start, past which no one solution follows a record
 LEAST_MOTION = 20.0  # chi-square of the states about their level; noise can fake less
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from eqfinder.arrays import Array
-from eqfinder.ode.joint.discrepancy import is_white
+from eqfinder.ode.joint.discrepancy import is_white, steering_cost
 from eqfinder.ode.joint.fit import RIVAL_MARGIN, Fit, linearise, refine, settle, tilt
 from eqfinder.ode.joint.problem import Problem
 from eqfinder.ode.joint.unknowns import Support
@@ -54,7 +54,9 @@ class Search:
 
         if len(began.candidates) > MOST_JOINT and self.problem.shortlist is None:
             self._shortlist(starts[0])
-        degree = np.where(began.candidates.is_form, np.inf, began.candidates.degree.clip(2))
+        # Where nothing is exact, a linear law may be the best, yet far from any that fits closely.
+        least = 1 if self.problem.sensors.discrepant else 2
+        degree = np.where(began.candidates.is_form, np.inf, began.candidates.degree.clip(least))
         tops = [] if self.problem.shortlist else sorted(set(degree) - {np.inf}) or [0]
         for start in starts:
             for top in tops:
@@ -73,6 +75,8 @@ class Search:
         self._report()
         slack = np.clip(fit.slack, self.problem.least_slack, self.problem.most_slack)
         fit = settle(self.problem, replace(fit, slack=slack), limit)
+        if self.problem.sensors.discrepant and np.isfinite(fit.score):
+            fit = replace(fit, score=fit.score + steering_cost(self.problem, fit))
         if fit.support not in self.fits or fit.score < self.fits[fit.support].score:
             self.fits[fit.support] = fit
         return self.fits[fit.support]
