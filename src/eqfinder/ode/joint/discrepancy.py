@@ -13,7 +13,7 @@ from scipy.special import chdtri
 
 from eqfinder.arrays import TINY, Array
 from eqfinder.ode.joint.blocks import accumulate, flip, times
-from eqfinder.ode.joint.collocation import Defect
+from eqfinder.ode.joint.collocation import Defect, MapDefect
 from eqfinder.ode.joint.fit import Fit, residuals
 from eqfinder.ode.joint.problem import Problem
 
@@ -21,7 +21,6 @@ BAND = 10  # frequencies over which the power is averaged
 VALUES = 40  # independent ones that a record is worth at least, however smooth its discrepancy
 FLAW = 0.03  # of a sensor's spread: a discrepancy up to which no term is bought to explain it
 ASTRAY = 0.3  # of a spread: a solution that misses by more has left the record
-STEERING_COST = VALUES  # nats: what one sensor pays for a discrepancy e times as large
 FALSE_ALARMS = 0.001  # sensors with white noise in which a discrepancy is seen
 MOST_LOUD = 0.3  # of the spread; in louder noise than this, a long record could not be tracked
 
@@ -51,7 +50,7 @@ def spectrum(residuals: Array) -> Spectrum:
     loudest, overall = levels.max(), power.mean()
     white = min(np.median(levels) / median, overall)
     worth = min(max(overall / (loudest + TINY), VALUES / len(power)), 1)
-    return Spectrum(*np.sqrt([loudest, white, overall, chance]), worth)
+    return Spectrum(loudest**0.5, white**0.5, overall**0.5, chance**0.5, worth)
 
 
 def spectra(problem: Problem, fit: Fit) -> list[Spectrum]:
@@ -74,20 +73,21 @@ def largest_discrepancy(problem: Problem, fit: Fit) -> float:
     return float(([s.discrepancy for s in spectra(problem, fit)] / problem.sensors.spread).max())
 
 
-def steering_cost(problem: Problem, fit: Fit) -> float:
-    """Nats charged to a model that is so unstable that even the least slack can steer it.
+def steerable(problem: Problem, fit: Fit) -> float:
+    """From 0 to 1, how far a model is so unstable that even the least slack can steer it.
 
-    Near a tipping point such a fit follows any record, while its solution does not. Under chaos
-    every model that fits is like that, and all pay alike.
+    Near a tipping point, or under chaos, the fit then follows a record that its solution leaves.
     """
     grid, values = problem.grid, problem.unknowns.unpack(fit.scaled)
-    defect = Defect(grid, problem.candidates, values, fit.free[:0], fit.states)
+    defect = (MapDefect if grid.discrete else Defect)(
+        grid, problem.candidates, values, fit.free[:0], fit.states
+    )
     inverse = np.linalg.inv(defect.by_right.T).transpose(2, 1, 0) * (grid.h > 0)
     gain = times(inverse, defect.by_left)
-    kicks = inverse * fit.slack[:, None] / problem.defect_weight.clip(TINY)
+    kicks = inverse * problem.least_slack[:, None] / problem.defect_weight.clip(TINY)
     covariance = accumulate(gain[..., ::-1], times(kicks, flip(kicks))[..., ::-1])
     variance = np.einsum("iik->ik", covariance).mean(axis=1) / (ASTRAY * problem.spread) ** 2
-    return STEERING_COST * (1 - 1 / (1 + np.nan_to_num(variance.max(), nan=np.inf)))
+    return float(1 - 1 / (1 + np.nan_to_num(variance.max(), nan=np.inf)))
 
 
 def suspected(spread: Array, rows: Array) -> Array:

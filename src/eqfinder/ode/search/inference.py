@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from eqfinder.arrays import Array
-from eqfinder.ode.joint.discrepancy import ASTRAY, FLAW, is_white, largest_discrepancy
+from eqfinder.ode.joint.discrepancy import ASTRAY, FLAW, is_white, largest_discrepancy, steerable
 from eqfinder.ode.joint.fit import (
     RIVAL_MARGIN,
     Fit,
@@ -26,7 +26,6 @@ from eqfinder.ode.search.moves import Landscape
 from eqfinder.ode.search.search import Search
 
 EXACTNESS = 8.0  # nats for each sensor that a law may be charged more, if it leaves only noise
-CHAOTIC = 1e3  # growth of a change in the start, past which no one solution follows a record
 LEAST_MOTION = 20.0  # chi-square of the states about their level; noise can fake less
 
 
@@ -54,8 +53,10 @@ def infer(runs: Sequence[Run], spec: Specification, report: Report = lambda: Non
     exact = first.at_its_word(first.noise_model)
     leftover, solution = _leftover(exact.search)
     # Kicks are the rule in a map, and a chaotic one has no solution to hold a discrepancy against.
-    is_map = exact.problem.grid.discrete
-    if leftover == "noise" or (is_map and (leftover == "forcing" or not _is_stable(exact.search))):
+    is_wild_map = exact.problem.grid.discrete and (
+        leftover == "forcing" or steerable(exact.problem, exact.search.best) > 1 / 2
+    )
+    if leftover == "noise" or is_wild_map:
         return _conclude(exact, report)
     rough, allowance = exact.with_discrepancy(solution), EXACTNESS * len(spec.sensors)
     if (
@@ -93,17 +94,6 @@ def _leftover(search: Search) -> tuple[Literal["noise", "forcing", "misfit"], Fi
     # Kicks that move the solution by less than a small flaw cannot be told from one.
     forced = largest_discrepancy(problem, solution) > FLAW and is_forced(problem, best, forcing)
     return "forcing" if forced else "misfit", solution
-
-
-def _is_stable(search: Search) -> bool:
-    """Whether a small change in the start of a map has not grown much by the record's end."""
-    view, problem = linearise(search.problem, search.best), search.problem
-    change = problem.spread
-    for k, h in enumerate(problem.grid.h):
-        change = view.jacobian[..., k] @ change if h else problem.spread
-        if not (np.abs(change) < CHAOTIC * problem.spread).all():
-            return False
-    return True
 
 
 def _conclude(inquiry: Inquiry, report: Report) -> Inference:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from eqfinder.arrays import Array
-from eqfinder.ode.joint.discrepancy import is_white, steering_cost
+from eqfinder.ode.joint.discrepancy import VALUES, is_white, steerable
 from eqfinder.ode.joint.fit import RIVAL_MARGIN, Fit, linearise, refine, settle, tilt
 from eqfinder.ode.joint.problem import Problem
 from eqfinder.ode.joint.unknowns import Support
@@ -21,6 +21,7 @@ from eqfinder.ode.search.proposals import Equation
 
 FAR_MARGIN = 150.0  # nats behind the best past which a model leads nowhere
 NEAR_MARGIN = 2.0  # nats by which a linearisation commonly errs
+STEERING_COST = VALUES  # nats: what one sensor pays for a discrepancy e times as large
 RIVALS = 10
 LOOSE = 0.3  # a slack at which the data, more than the model, place the states
 TIGHT = 0.03  # one at which a missing term shows
@@ -76,7 +77,8 @@ class Search:
         slack = np.clip(fit.slack, self.problem.least_slack, self.problem.most_slack)
         fit = settle(self.problem, replace(fit, slack=slack), limit)
         if self.problem.sensors.discrepant and np.isfinite(fit.score):
-            fit = replace(fit, score=fit.score + steering_cost(self.problem, fit))
+            # Under chaos every model that fits pays this alike.
+            fit = replace(fit, score=fit.score + STEERING_COST * steerable(self.problem, fit))
         if fit.support not in self.fits or fit.score < self.fits[fit.support].score:
             self.fits[fit.support] = fit
         return self.fits[fit.support]
