@@ -18,6 +18,8 @@ from eqfinder.system.likelihood import Column
 from eqfinder.system.solver import ROUGH
 
 MOST_NODES, MOST_ORDER = 30, 7  # in all, and for each constant
+# Readings of a run for each of its constants, from which it is near enough to Gaussian for 3 nodes.
+WELL_READ = 4
 # The change that the same nodes can serve: in the logarithm of a noise or a spread, and in spreads
 # of a common value. Two nodes for each constant can serve none.
 REACH = 0.25
@@ -35,7 +37,8 @@ def marginal(
     from scipy.optimize import minimize
 
     count = len(model._spreads)
-    order = min(int(MOST_NODES ** (1 / count)), MOST_ORDER)
+    is_well_read = np.bincount(model._trace.run, kept.sum(axis=1)).min() >= WELL_READ * count
+    order = min(int(MOST_NODES ** (1 / count)), 3 if is_well_read else MOST_ORDER)
     points, weights = np.polynomial.hermite_e.hermegauss(order)
     nodes = np.array(list(product(points, repeat=count)))
     log_weights = np.sum(list(product(np.log(weights) + points**2 / 2, repeat=count)), axis=1)

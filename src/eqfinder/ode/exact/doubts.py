@@ -42,6 +42,13 @@ def about_answer(answer: Answer, model: Model, diagnose: bool = True) -> Iterato
             "not-converged",
             "The fit ran out of steps, so its values and errors are rough. Give guess= or bounds=.",
         )
+    if answer.untraced:
+        yield Doubt(
+            "not-converged",
+            f"The intervals of {listed(task.system.constants[c] for c in answer.untraced)} would "
+            "take too long to trace, so they are taken as symmetric, and are rough. Put numbers in "
+            "place of the constants that are known worst.",
+        )
     yield from doubts.about_reading(task.record)
     yield from doubts.about_doses(task.record, task.system.inputs_in(*task.system.rates))
     yield from doubts.about_outliers(task.record, np.isfinite(task.record.y) & ~objective.kept)
@@ -90,26 +97,28 @@ def _about_solution(answer: Answer, model: Model, diagnose: bool) -> Iterator[Do
 def _likely_cause(answer: Answer, model: Model, diagnose: bool) -> str:
     objective, task = answer.objective, answer.objective.task
     can_search = slack.can_take(task.system)
-    if (
-        diagnose
-        and can_search
-        and not task.system.slots
-        and objective.kept.sum() > LEAST_FOR_FORCING
-    ):
-        with suppress(ValueError, np.linalg.LinAlgError):
-            pooled, values = replace(task, vary=()), answer.point.values
-            loose = slack.joint_model(pooled, Starts(pooled), values, answer.point.scale.size)
-            if loose.diffusion.any():
-                values = np.array([estimate.value for estimate in loose.constants.values()])
-                gives = f" Allowing for it gives {_listing(answer, values)}." * bool(len(values))
-                return f"Random forcing (process noise) would explain it.{gives}"
     is_split = any(sensor.discrepancy for sensor in model._sensors)
     advice = "" if is_split else "The noise shown is mostly that miss. "
     advice += "A term is probably missing"
     advice += ": end an equation in + ... to search for it." if can_search else "."
     if len(objective.runs) > 1 and not task.vary:
         advice += " If constants differ from run to run, name them in vary=."
+    is_long = objective.kept.sum() > LEAST_FOR_FORCING
+    if diagnose and can_search and is_long and not task.system.slots:
+        advice += _as_forcing(answer)
     return advice
+
+
+def _as_forcing(answer: Answer) -> str:
+    """Words on kicks, if they fit. A missing term can pass for them, so they are one cause more."""
+    pooled, point = replace(answer.objective.task, vary=()), answer.point
+    with suppress(ValueError, np.linalg.LinAlgError):
+        loose = slack.joint_model(pooled, Starts(pooled), point.values, point.scale.size)
+        if loose.diffusion.any():
+            values = np.array([estimate.value for estimate in loose.constants.values()])
+            gives = f", and allowing for it gives {_listing(answer, values)}" * bool(len(values))
+            return f" Random forcing (process noise) would explain it too{gives}."
+    return ""
 
 
 def _about_constants(answer: Answer, model: Model) -> Iterator[Doubt]:

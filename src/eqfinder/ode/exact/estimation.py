@@ -1,5 +1,6 @@
 """The whole of `fit`: find the best optimum, settle its noise, and trace its intervals."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,9 +25,8 @@ from eqfinder.system.solver import Scale
 
 FINALISTS = 3  # optima that are polished
 FIRST_STEPS = 10  # of each such polish; only the best is finished
-CLOSE = (
-    30.0  # nats within which an optimum may yet win, once all readings count and runs may differ
-)
+CLOSE = 30.0  # nats within which an optimum may yet win, once all readings count and runs differ
+MOST_MOVES = 3  # to a better optimum that a profile has come upon
 AS_GOOD = 2.0  # nats within which two optima fit alike
 
 
@@ -146,20 +146,33 @@ def _polished(objective: Objective, point: Point, steps: int = POLISH.steps) -> 
 def _answer(optima: list[Optimum], *, traced: bool = True) -> Answer:
     """The first optimum with its errors, or a better one if a profile comes upon it."""
     (objective, point), others = optima[0], optima[1:]
-    for _ in range(FINALISTS):
+    for moves_left in reversed(range(MOST_MOVES + 1)):
         fixed, best = with_variances(objective, point)
         level, wider = quantile(fixed, best), widening(fixed, best)
-        found = _profiles(fixed, best, level * wider) if traced else {}
-        passed = [end.best for profile in found.values() for end in profile]
-        lowest = min(passed, key=lambda point: point.cost, default=best)
-        if not lowest.cost < best.cost - SAME:
+        found: dict[int, Profile | None] = {}
+        for c, profile in _profiles(fixed, best, level * wider) if traced else ():
+            found[c] = profile
+            lowest = min([best, *(end.best for end in profile or ())], key=lambda one: one.cost)
+            if moves_left and lowest.cost < best.cost - SAME * wider**2:
+                point = polish(objective, lowest)
+                break
+        else:
             break
-        point = polish(objective, lowest)
     gap = Optimum(objective, point).cost + AS_GOOD
-    return Answer(fixed, best, level, wider, found, [one.point for one in others if one.cost < gap])
+    return Answer(
+        fixed,
+        best,
+        level,
+        wider,
+        profiles={c: profile for c, profile in found.items() if profile},
+        untraced=[c for c, profile in found.items() if not profile],
+        others=[one.point for one in others if one.cost < gap],
+    )
 
 
-def _profiles(objective: Objective, best: Point, level: float) -> dict[int, Profile]:
+def _profiles(
+    objective: Objective, best: Point, level: float
+) -> Iterator[tuple[int, Profile | None]]:
     """Where the noise is far above its error, the rough solver is enough for an interval."""
     effort = objective.effort._replace(tolerance=SEARCH.tolerance)
     pairs = zip(best.columns, best.signals, strict=True)

@@ -1,6 +1,6 @@
 """What the data cannot fix: intervals from the profile likelihood, and combinations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
@@ -18,11 +18,12 @@ FACTOR = 3.0  # by which a constant may change from one point of its profile to 
 MOST_POINTS, STEPS = 25, 20  # of a profile on each side, and of the descent at each
 FLAT = 0.3  # a profile that stays below this root of the chi-square says nothing at all
 CLOSE = 0.1  # of the root that is sought, within which a straight line finds the end
+MOST_WORK = 5e8  # of the solver, on the profiles of one optimum: a minute or two
 
 
 class End(NamedTuple):
     value: float
-    is_open: bool  # the data set none
+    is_open: bool  # the data set none, so it is a bound or infinite
     root: float  # the highest of the chi-square on the way there
     farthest: Point  # the last one inside
     best: Point  # the lowest on the way
@@ -34,23 +35,31 @@ class Profile(NamedTuple):
 
     @property
     def is_flat(self) -> bool:
-        return self.low.is_open and self.high.is_open and max(self.low.root, self.high.root) < FLAT
+        """It says nothing at all, or no more than two bounds did."""
+        if not (self.low.is_open and self.high.is_open):
+            return False
+        is_boxed = np.isfinite([self.low.value, self.high.value]).all()
+        return bool(is_boxed or max(self.low.root, self.high.root) < FLAT)
 
 
-def profiles(objective: Objective, best: Point, level: float) -> dict[int, Profile]:
+def profiles(
+    objective: Objective, best: Point, level: float
+) -> Iterator[tuple[int, Profile | None]]:
     """The profiles of those constants that a symmetric interval might misdescribe.
 
-    An interval ends where the root of the chi-square has risen to `level`.
+    An interval ends where the root of the chi-square has risen to `level`. A profile is None if
+    there was no time left for it.
     """
-    objective, found = objective.with_free_signs(best), {}
+    objective, limit = objective.with_free_signs(best), objective.work[0] + MOST_WORK
     best = objective.evaluate(best.values, best)
     roots, space = objective.roots(best), objective.space
     for c, value in enumerate(best.values[0, : len(objective.task.system.constants)]):
         std = np.linalg.norm(roots[0, :, c])
         inside = space.low[c] < value - NEAR_ZERO * std and value + NEAR_ZERO * std < space.high[c]
-        if not inside or std > POORLY_KNOWN * min(abs(value), space.units(best.values)[0, c]):
-            found[c] = Profile(*(_end(objective, best, roots, c, side, level) for side in (-1, 1)))
-    return found
+        if inside and std <= POORLY_KNOWN * min(abs(value), space.units(best.values)[0, c]):
+            continue
+        ends = (_end(objective, best, roots, c, side, level) for side in (-1, 1))
+        yield c, Profile(*ends) if objective.work[0] < limit else None
 
 
 def combinations(names: Sequence[str], values: Array, errors: Array, others: Array) -> list[str]:
@@ -115,7 +124,7 @@ def _end(objective: Objective, best: Point, roots: Array, c: int, side: int, lev
         tangent = space.between(inside.values, trial.values) / taken
         needed = (level - higher) / max(higher - root, 1 / REACH**2)
         inside, root, step = trial, max(higher, root), taken * min(needed, 2)
-    return End(float(bound), inside.values[0, c] != bound or root < FLAT, root, inside, lowest)
+    return End(float(bound), True, root, inside, lowest)
 
 
 def _product(names: Sequence[str], powers: Array) -> str:

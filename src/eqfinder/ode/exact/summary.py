@@ -25,6 +25,7 @@ class Answer(NamedTuple):
     level: float  # errors from a value to the end of its interval, where that is symmetric
     widening: float  # of all errors, for residuals that are not independent
     profiles: dict[int, Profile]
+    untraced: list[int]  # the constants that needed a profile, for which there was no time
     others: list[Point]  # optima that fit as well
 
 
@@ -143,7 +144,9 @@ def _estimate(answer: Answer, c: int, root: Array) -> Estimate:
     value, std = float(answer.point.values[0, c]), float(np.linalg.norm(root[:, c]))
     if c in answer.profiles:
         return Estimate(value, std, *(end.value for end in answer.profiles[c]))
-    return Estimate(value, std, value - answer.level * std, value + answer.level * std)
+    bounds = answer.objective.space.low[c], answer.objective.space.high[c]
+    low, high = np.clip([value - answer.level * std, value + answer.level * std], *bounds)
+    return Estimate(value, std, float(low), float(high))
 
 
 def _sensors(answer: Answer) -> list[Sensor]:

@@ -25,6 +25,8 @@ def misfit(model: Model) -> str:
     if solution.diverges:
         return "The equations do not describe the data: solved, they blow up within the record."
     shares, counts = solution.miss / solution.spread, np.isfinite(solution.residuals).sum(axis=0)
+    if model._trace.std is not None:  # a miss within the stated error bars is none
+        shares[np.nansum((solution.residuals / model._trace.std) ** 2 - 1, axis=0) < 0] = 0
     noise = np.array([sensor.noise for sensor in model._sensors])
     # White noise is not shared by successive residuals. Nor does it exceed the sensor's own.
     lasting = _shared(solution.residuals, model._trace) * shares**2
