@@ -359,3 +359,30 @@ def test_random_forcing_is_named_as_the_cause_of_a_misfit():
     (doubt,) = (doubt for doubt in model.warnings if doubt.code == "misfit")
     assert "(process noise) would explain it" in doubt.message
     assert abs(model.constants["k"].value - 0.5) < 3 * model.constants["k"].std
+
+
+def test_a_pendulum_taken_for_a_spring_is_told_of_a_missing_term():
+    t = np.linspace(0, 15, 151)
+    x = solve(lambda _, s: [s[1], -0.2 * s[1] - 4 * np.sin(s[0])], [3, 0], t)[:, 0]
+    (doubt,) = eqfinder.fit("x'' = -c*x' - k*x", jitter(x, 0.02), t).warnings
+    assert doubt.code == "misfit" and "term is probably missing" in doubt.message
+
+
+def test_an_interval_from_bound_to_bound_is_not_identified():
+    t = np.arange(1.0, 9)
+    table = {"t": t, "x": 1 - np.exp(-9 * t)}
+    text, noise = "x' = k*(1 - x); x(0) = 0", Noise(std=0.05)
+    model = eqfinder.fit(text, table, bounds={"k": (3, 1000)}, noise=noise)
+    assert (model.constants["k"].low, model.constants["k"].high) == (3, 1000)
+    assert codes(model) == {"not-identified"}
+    assert not eqfinder.fit(text, table, bounds={"k": (1, 1000)}, noise=noise).warnings
+
+
+def test_an_interval_that_there_is_no_time_to_trace_is_symmetric_and_says_so(monkeypatch):
+    monkeypatch.setattr("eqfinder.ode.exact.profiles.MOST_WORK", 0)
+    t = np.arange(1.0, 9)
+    table = {"t": t, "x": jitter(1 - np.exp(-2 * t), 0.05)}
+    model = eqfinder.fit("x' = k*(1 - x); x(0) = 0", table, noise=Noise(std=0.05))
+    k, (doubt,) = model.constants["k"], model.warnings
+    assert k.high - k.value == pytest.approx(k.value - k.low)
+    assert doubt.code == "not-converged" and "intervals of k" in doubt.message
