@@ -1,6 +1,8 @@
 """What the slack stands for: random forcing or a misfit (chapter 11)."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from scipy.fft import dct
@@ -151,6 +153,8 @@ def root_over_slack(problem: Problem, fit: Fit, root: Array) -> Array:
     """
     if problem.sensors.discrepant:
         return root
+    if problem.grid.discrete and problem.strained(fit.slack).any():
+        return _root_over_shares(problem, fit, root)
     faint = faint_slack(problem, fit)
     levels = [(fit.slack / faint)[~problem.exact].max(initial=0)]
     drift = diffusion(problem, faint) * np.sqrt(problem.grid.h.sum() / len(problem.grid.first))
@@ -176,3 +180,18 @@ def root_over_slack(problem: Problem, fit: Fit, root: Array) -> Array:
     shares = np.exp(min(scores) - np.array(scores)) * np.square(levels[: len(scores)])
     pairs = zip(blocks, shares / shares.sum(), strict=True)
     return np.linalg.qr(np.vstack([block * np.sqrt(share) for block, share in pairs])).R
+
+
+def _root_over_shares(problem: Problem, fit: Fit, root: Array) -> Array:
+    """`root`, widened by how far the values move as kicks and noise trade within their errors."""
+    n, sensors, centre = len(fit.slack), problem.sensors, solve(problem, fit)
+    strained = problem.strained(fit.slack)
+    curvatures, axes = np.linalg.eigh(centre.view.information(strained, sensors.learnt))
+    rows = [root]
+    for axis, side in product((axes / np.sqrt(curvatures)).T, (-1, 1)):
+        sizes = np.r_[fit.slack, fit.noise]
+        sizes[np.r_[strained, sensors.learnt]] *= np.exp(side * axis)
+        moved = replace(fit, slack=sizes[:n], noise=np.maximum(sizes[n:], sensors.least_noise))
+        with suppress(np.linalg.LinAlgError):
+            rows.append((solve(problem, moved).mode - centre.mode)[None] / np.sqrt(2))
+    return np.linalg.qr(np.vstack(rows)).R

@@ -51,6 +51,7 @@ class NoiseModel:
     independent: Array  # what a sample is worth, if the residuals hold a discrepancy
     trust: Trust = "full"
     kinds: tuple[str, ...] = ("additive",)
+    poisson: bool = False  # counts scatter just as his law says, and no more
 
     @classmethod
     def plain(cls, outliers: Array) -> "NoiseModel":
@@ -123,7 +124,8 @@ def choose_law(
         errors = [np.mean(residual[s, seen[s]] ** 2) / power[s].mean() for s in judged]
         least[few] = np.sqrt(np.median(errors) * np.mean(power, axis=1, where=seen)[few])
     shape = np.nan_to_num(variance / mean[:, None], nan=1)
-    return replace(model, shape=shape, least=least, fixed=stated.is_known | few, kinds=kinds)
+    fixed = stated.is_known | few | (counted & model.poisson)
+    return replace(model, shape=shape, least=least, fixed=fixed, kinds=kinds)
 
 
 def _cheapest_laws(

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from eqfinder.arrays import Array
+from eqfinder.arrays import Array, rms
 from eqfinder.ode.joint.discrepancy import ASTRAY, FLAW, is_white, largest_discrepancy, steerable
 from eqfinder.ode.joint.fit import (
     RIVAL_MARGIN,
@@ -14,6 +14,7 @@ from eqfinder.ode.joint.fit import (
     linearise,
     readings,
     refine,
+    residuals,
     without_slack,
 )
 from eqfinder.ode.joint.forcing import FAR, examine, is_forced
@@ -52,11 +53,7 @@ def infer(runs: Sequence[Run], spec: Specification, report: Report = lambda: Non
     first.explore()
     exact = first.at_its_word(first.noise_model)
     leftover, solution = _leftover(exact.search)
-    # Kicks are the rule in a map, and a chaotic one has no solution to hold a discrepancy against.
-    is_wild_map = exact.problem.grid.discrete and (
-        leftover == "forcing" or steerable(exact.problem, exact.search.best) > 1 / 2
-    )
-    if leftover == "noise" or is_wild_map:
+    if leftover == "noise" or _is_wild_map(exact.search, solution):
         return _conclude(exact, report)
     rough, allowance = exact.with_discrepancy(solution), EXACTNESS * len(spec.sensors)
     if (
@@ -94,6 +91,16 @@ def _leftover(search: Search) -> tuple[Literal["noise", "forcing", "misfit"], Fi
     # Kicks that move the solution by less than a small flaw cannot be told from one.
     forced = largest_discrepancy(problem, solution) > FLAW and is_forced(problem, best, forcing)
     return "forcing" if forced else "misfit", solution
+
+
+def _is_wild_map(search: Search, solution: Fit) -> bool:
+    """Whether a map has kicks, which are the rule, or no solution to hold a discrepancy against."""
+    problem, best = search.problem, search.best
+    if not problem.grid.discrete:
+        return False
+    misses = [rms(own) for own in residuals(problem, solution)] / problem.sensors.spread
+    is_kicked = examine(problem, best, linearise(problem, best)).is_white
+    return is_kicked or misses.max() > ASTRAY or steerable(problem, best) > 1 / 2
 
 
 def _conclude(inquiry: Inquiry, report: Report) -> Inference:

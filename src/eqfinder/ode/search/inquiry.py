@@ -96,7 +96,9 @@ class Inquiry:
     def with_discrepancy(self, solution: Fit) -> "Inquiry":
         """A search among exact solutions, whose misses may be more than white noise."""
         worth = np.array([own.worth for own in spectra(self.problem, solution)])
-        other = self.under(replace(self.noise_model, trust="discrepant", independent=worth))
+        other = self.under(
+            replace(self.noise_model, trust="discrepant", independent=worth, poisson=False)
+        )
         other.search.run(replace(self.search.best, noise=other.search.best.noise))
         other._revise(search_again=True)
         return other
@@ -109,23 +111,26 @@ class Inquiry:
     def _revise(self, *, search_again: bool) -> None:
         """Change whatever the best fit shows to be wrong: the weights or the grid."""
         widened = not search_again
+        may_be_kicked = self.problem.grid.discrete and not self.problem.sensors.discrepant
         for _ in range(MOST_REVISIONS):
             problem, best, old = self.problem, self.search.best, self.noise_model
             if not np.isfinite(best.score):
                 raise ValueError("no model could be fitted; check the terms and their known values")
-            if not (new := self._suggested_noise(problem, best)).is_like(old):
+            account = None
+            if may_be_kicked:
+                account = better_account(
+                    Account(old, problem, best), self._spec.noise, self._reweigh
+                )
+                may_be_kicked = account is not None
+            if account:
+                self.noise_model, change, matters = account.noise_model, account[1:], True
+            elif not (new := self._suggested_noise(problem, best)).is_like(old):
                 self.noise_model, matters = new, new.kinds != old.kinds
                 change = self._reweigh(problem, best)
             elif not widened and best.slack.max() > 1:
                 change, matters, widened = _widen(problem, best), False, True
             elif finer := self._finer(best):
                 change, matters = finer, True
-            elif problem.grid.discrete and (
-                account := better_account(
-                    Account(old, problem, best), self._spec.noise, self._reweigh
-                )
-            ):
-                self.noise_model, change, matters = account.noise_model, account[1:], True
             else:
                 break
             before, seed = self.search, self._restart(*change)

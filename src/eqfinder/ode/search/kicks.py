@@ -16,12 +16,10 @@ from eqfinder.arrays import Array, rms
 from eqfinder.data.noise import StatedNoise
 from eqfinder.ode.joint.collocation import MapDefect
 from eqfinder.ode.joint.fit import Fit, readings, refine
-from eqfinder.ode.joint.noise_model import NoiseModel, choose_law
+from eqfinder.ode.joint.noise_model import DISPERSION_COST, NoiseModel, choose_law
 from eqfinder.ode.joint.problem import Problem
 
-# Nats. Counts fix the size of their own noise, and the other kinds pay for having it fitted.
-KIND_COSTS = {"counts": 0.0, "additive": 2.0, "mixed": 4.0, "proportional": 4.0}
-GROWTH_COST = 1.0  # for kicks in proportion to the state
+GROWTH_COST = 1.0  # nats for noise or kicks in proportion to the state
 CLEARLY = 1.0  # nats that a new account must gain, since a fit ends within about half of one
 LADDER = (1.0, 0.3, 0.1)  # of slacks, from one at which the states lie on the readings
 STEPS = 3  # on each rung
@@ -38,8 +36,13 @@ class Account(NamedTuple):
 
     @property
     def cost(self) -> float:
-        kinds = np.mean([KIND_COSTS[kind] for kind in self.noise_model.kinds])
-        return float(self.fit.score + kinds + GROWTH_COST * np.any(self.problem.kick_level))
+        """Poisson's law fixes the size of the noise, and any other pays for having it fitted."""
+        growths = (
+            np.any(self.problem.kick_level),
+            self.noise_model.kind in ("proportional", "mixed"),
+        )
+        fitted = np.count_nonzero(~self.noise_model.fixed)
+        return float(self.fit.score + DISPERSION_COST * fitted + GROWTH_COST * sum(growths))
 
 
 def better_account(present: Account, stated: StatedNoise, reweigh: Reweigh) -> Account | None:
@@ -50,8 +53,14 @@ def better_account(present: Account, stated: StatedNoise, reweigh: Reweigh) -> A
     can_grow = (expected.min(axis=1) > -0.1 * rms(expected)) & ~problem.exact
     growths = [can_grow & False, can_grow][: 1 + can_grow.any()]
     accounts = [
-        _fitted(present, replace(stated, kinds=kinds), grows, reweigh)
+        _fitted(
+            present._replace(noise_model=replace(present.noise_model, poisson=poisson)),
+            replace(stated, kinds=kinds),
+            grows,
+            reweigh,
+        )
         for kinds, grows in product(dict.fromkeys(_kinds(problem.grid.y, stated)), growths)
+        for poisson in {False, "counts" in kinds}
     ]
     best = min(accounts, key=lambda account: account.cost)
     return best if best.fit.converged and best.cost < present.cost - CLEARLY else None
