@@ -8,13 +8,15 @@ from eqfinder.arrays import Array
 LEAST_SAMPLES = 11  # with fewer, nothing is plain
 SPIKE_TO_STEP = 20  # no smooth signal leaves its neighbours by that many of their own steps,
 SPIKE_TO_RANGE = 2  # and by twice the range of the bulk
+LEAP = 0.15  # of that range: a step beyond it is a leap
 CODE_TO_STEP = 10  # typical steps between a code and the nearest real reading
 
 
-def spikes(values: Array, *, smooth: bool = True) -> Array:
+def spikes(values: Array, *, smooth: bool = True, may_leap: bool = False) -> Array:
     """Which values, in the order of time, are too wild for even a first smoothing.
 
-    A signal that is not `smooth`, such as an input, may stand still between its jumps.
+    A signal that is not `smooth`, such as an input, may stand still between its jumps. One that
+    `may_leap`, as a map does, can cross its whole range in each step.
     """
     flags, seen = values == missing_code(values), np.isfinite(values)
     rest = values[seen & ~flags]
@@ -23,6 +25,8 @@ def spikes(values: Array, *, smooth: bool = True) -> Array:
         steps = np.abs(np.diff(rest, prepend=rest[0]))
         local = np.maximum(median_filter(steps, 9, mode="mirror"), np.median(steps))
         bulk = np.subtract(*np.percentile(rest, [95, 5]))
+        if may_leap and np.median(steps) > LEAP * bulk:
+            local = np.minimum(local, LEAP * bulk)
         wild = (jump > SPIKE_TO_STEP * local) & (jump > SPIKE_TO_RANGE * bulk)
         flags[seen & ~flags] = wild & (local > 0) if smooth else wild
     return flags

@@ -10,6 +10,7 @@ from eqfinder.data.records import MAX_SAMPLES, Record
 
 ROUNDING = 0.01  # of a step; months as years with three decimals are off by less
 SUMMER_TIME = 0.05  # of a step: an hour in a day
+COMMON = 3  # equal gaps, which one stray row cannot make
 SHORTEST_MONTH, YEAR = 28, 365  # days
 
 
@@ -79,9 +80,13 @@ def _usual(gaps: Array) -> float:
     if not len(gaps):
         return 1.0
     step = np.quantile(gaps, 1 / 4, method="higher")
+    if len(gaps) > COMMON and np.ptp(shortest := np.sort(gaps)[:COMMON]) <= ROUNDING * shortest[0]:
+        is_common = np.abs(step / shortest[0] - np.rint(step / shortest[0])) < 2 * ROUNDING
+        step = shortest[0] if is_common else step
     for most in (1, np.inf):
         counts = np.rint(gaps / step)
-        whole = (np.abs(gaps / step - counts) < 2 * SUMMER_TIME) & (counts > 0) & (counts <= most)
+        near = np.abs(gaps / step - counts) < 2 * np.where(counts > 1, SUMMER_TIME, ROUNDING)
+        whole = near & (counts > 0) & (counts <= most)
         step = gaps[whole].sum() / counts[whole].sum()
     return float(f"{step:.12g}")
 

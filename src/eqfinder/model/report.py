@@ -186,9 +186,11 @@ def _facts(model: Fitted, solution: Solution | None, horizon: Horizon) -> Iterat
         yield f"The solution misses {listed(parts)}: root mean square, and share of the spread."
     if horizon:
         reach = f"{'about' if horizon[1] else 'at least'} {digits(horizon[0], 2)}"
-        reach = (
-            f"{reach} {trace.clock.unit or 'time units'}" if horizon[0] else "less than one step"
-        )
+        reach = f"{reach} {trace.clock.unit or 'time units'}"
+        if system.discrete:
+            steps = round(horizon[0] / system.step)
+            reach = f"{'about' if horizon[1] else 'at least'} {steps} step{'s' * (steps != 1)}"
+        reach = reach if horizon[0] else "less than one step"
         yield f"No one solution follows the record. The equations predict {reach} ahead."
     if model.diffusion.any():
         forced = listed(np.array(model.names)[model.diffusion > 0])

@@ -1,8 +1,6 @@
 """What the slack stands for: random forcing or a misfit (chapter 11)."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 from scipy.fft import dct
@@ -16,6 +14,7 @@ from eqfinder.ode.joint.fit import (
     SLACK_COST,
     Fit,
     faint_slack,
+    linearise,
     solve,
     without_slack,
 )
@@ -31,6 +30,7 @@ MOST_FREEDOM = 30  # of an octave: a slight colour does not matter, however well
 UNEVEN = 0.3  # of its mean, by which the variance of kicks must vary with the states to matter
 PREDICTABLE = 0.25  # of the variance of a map's kicks, which the states must predict to matter
 REPEATED = 1.5  # times the power of independent kicks, which their sum over runs must have
+LEAST_LEFT = 0.25  # of a curvature; along a flatter valley the score is no parabola
 RUNGS = 2.0 ** np.arange(-2, 7)  # of the faint slack, over which the errors are averaged
 MOST_DRIFT = 0.5  # spreads that such forcing may add up to over a run, and still be faint
 NEGLIGIBLE = 5.0  # nats behind, where that average stops,
@@ -153,7 +153,7 @@ def root_over_slack(problem: Problem, fit: Fit, root: Array) -> Array:
     """
     if problem.sensors.discrepant:
         return root
-    if problem.grid.discrete and problem.strained(fit.slack).any():
+    if problem.grid.discrete and problem.strained(fit.slack).any() and fit.support:
         return _root_over_shares(problem, fit, root)
     faint = faint_slack(problem, fit)
     levels = [(fit.slack / faint)[~problem.exact].max(initial=0)]
@@ -183,15 +183,22 @@ def root_over_slack(problem: Problem, fit: Fit, root: Array) -> Array:
 
 
 def _root_over_shares(problem: Problem, fit: Fit, root: Array) -> Array:
-    """`root`, widened by how far the values move as kicks and noise trade within their errors."""
-    n, sensors, centre = len(fit.slack), problem.sensors, solve(problem, fit)
+    """`root`, widened by how far the values move as a map's kicks and noise trade places."""
+    n, sensors = len(fit.slack), problem.sensors
     strained = problem.strained(fit.slack)
-    curvatures, axes = np.linalg.eigh(centre.view.information(strained, sensors.learnt))
-    rows = [root]
-    for axis, side in product((axes / np.sqrt(curvatures)).T, (-1, 1)):
+    curvatures, axes = np.linalg.eigh(linearise(problem, fit).information(strained, sensors.learnt))
+
+    def mode(change: Array) -> Array:
         sizes = np.r_[fit.slack, fit.noise]
-        sizes[np.r_[strained, sensors.learnt]] *= np.exp(side * axis)
-        moved = replace(fit, slack=sizes[:n], noise=np.maximum(sizes[n:], sensors.least_noise))
-        with suppress(np.linalg.LinAlgError):
-            rows.append((solve(problem, moved).mode - centre.mode)[None] / np.sqrt(2))
-    return np.linalg.qr(np.vstack(rows)).R
+        sizes[np.r_[strained, sensors.learnt]] *= np.exp(change)
+        noise = np.maximum(sizes[n:], sensors.least_noise)
+        return solve(problem, replace(fit, slack=sizes[:n], noise=noise)).mode
+
+    try:
+        moves = np.array([(mode(axis) - mode(-axis)) / 2 for axis in (axes / curvatures**0.5).T])
+    except np.linalg.LinAlgError:
+        return root
+    # Those curvatures hold the values fixed. Values that follow take their share of each.
+    _, sizes, directions = np.linalg.svd(np.linalg.solve(root.T, moves.T).T, full_matrices=False)
+    sizes /= np.sqrt(np.maximum(1 - sizes**2, LEAST_LEFT))
+    return np.linalg.qr(np.vstack([root, sizes[:, None] * directions @ root])).R

@@ -211,7 +211,9 @@ def _screen(grid: Grid, spec: Specification) -> Array:
         np.argsort(grid.node, kind="stable"),
     )
     if spec.noise.outliers:
-        outliers[:, in_time] = [spikes(row[in_time]) for row in grid.y[: len(outliers)]]
+        outliers[:, in_time] = [
+            spikes(row[in_time], may_leap=grid.discrete) for row in grid.y[: len(outliers)]
+        ]
     return outliers & (spec.noise.side == 0)
 
 

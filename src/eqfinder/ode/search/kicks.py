@@ -16,13 +16,17 @@ from eqfinder.arrays import Array, rms
 from eqfinder.data.noise import StatedNoise
 from eqfinder.ode.joint.collocation import MapDefect
 from eqfinder.ode.joint.fit import Fit, readings, refine
-from eqfinder.ode.joint.noise_model import DISPERSION_COST, NoiseModel, choose_law
+from eqfinder.ode.joint.noise_model import DISPERSION_COST, MAD_TO_STD, NoiseModel, choose_law
 from eqfinder.ode.joint.problem import Problem
 
 GROWTH_COST = 1.0  # nats for noise or kicks in proportion to the state
 CLEARLY = 1.0  # nats that a new account must gain, since a fit ends within about half of one
 LADDER = (1.0, 0.3, 0.1)  # of slacks, from one at which the states lie on the readings
 STEPS = 3  # on each rung
+OUTLIER_COST = 5.0  # nats: one reading in a hundred, anywhere within a few spreads
+BLUNDER = 5.0  # usual errors of a prediction one step ahead
+FAR = 2.0  # spreads, from which an outlier stays one whatever its neighbours say
+LONGEST_GAP = 5  # steps, over which a chaotic map still predicts anything
 
 Reweigh = Callable[[Problem, Fit, NoiseModel], tuple[Problem, Fit]]
 
@@ -42,7 +46,9 @@ class Account(NamedTuple):
             self.noise_model.kind in ("proportional", "mixed"),
         )
         fitted = np.count_nonzero(~self.noise_model.fixed)
-        return float(self.fit.score + DISPERSION_COST * fitted + GROWTH_COST * sum(growths))
+        cost = self.fit.score + DISPERSION_COST * fitted + GROWTH_COST * sum(growths)
+        left_out = self.noise_model.outliers.sum(axis=1)
+        return float(cost + left_out @ (OUTLIER_COST + np.log(self.problem.sensors.spread)))
 
 
 def better_account(present: Account, stated: StatedNoise, reweigh: Reweigh) -> Account | None:
@@ -52,18 +58,66 @@ def better_account(present: Account, stated: StatedNoise, reweigh: Reweigh) -> A
     # A population may dip to zero, and a fitted one a little below.
     can_grow = (expected.min(axis=1) > -0.1 * rms(expected)) & ~problem.exact
     growths = [can_grow & False, can_grow][: 1 + can_grow.any()]
+    laws = product(dict.fromkeys(_kinds(problem.grid.y, stated)), growths)
     accounts = [
         _fitted(
-            present._replace(noise_model=replace(present.noise_model, poisson=poisson)),
+            start._replace(noise_model=replace(start.noise_model, poisson=poisson)),
             replace(stated, kinds=kinds),
             grows,
             reweigh,
         )
-        for kinds, grows in product(dict.fromkeys(_kinds(problem.grid.y, stated)), growths)
+        for start, (kinds, grows) in product(_from_readings(present, stated), laws)
         for poisson in {False, "counts" in kinds}
     ]
     best = min(accounts, key=lambda account: account.cost)
     return best if best.fit.converged and best.cost < present.cost - CLEARLY else None
+
+
+def _from_readings(present: Account, stated: StatedNoise) -> Iterator[Account]:
+    """The same model with its states back on the readings, and again without any that look wrong.
+
+    A reading may be a blunder, and no kick, if the next one is predicted better without it.
+    """
+    model, problem, fit = present
+    sensors, y = problem.sensors, problem.grid.y
+    far = model.outliers & (np.abs(y - readings(problem, fit)) > FAR * sensors.spread[:, None])
+    usable = np.isfinite(y) & (stated.side == 0) & ~far
+    filled = _filled(problem, fit, usable)
+    yield Account(replace(model, outliers=far), problem, filled)
+    once = _stepped(problem, filled)
+    after_one, after_two = (
+        np.where(usable, np.abs(y - readings(problem, ahead)), np.nan) / sensors.spread[:, None]
+        for ahead in (once, _stepped(problem, once))
+    )
+    usual = MAD_TO_STD * np.ma.median(np.ma.masked_invalid(after_one), axis=1).filled(np.inf)
+    harm = np.nansum(after_one - after_two, axis=0)
+    misleads = np.append(np.bincount(problem.grid.node, harm)[1:] > 0, True)[problem.grid.node]
+    blunders = (after_one > BLUNDER * usual[:, None]) & misleads & stated.outliers
+    if blunders.any():
+        model = replace(model, outliers=far | blunders)
+        yield Account(model, problem, _filled(problem, fit, usable & ~blunders))
+
+
+def _filled(problem: Problem, fit: Fit, usable: Array) -> Fit:
+    """States on the `usable` readings, and stepped forward into the gaps between those.
+
+    A map that folds has two ways into a reading, and no small change leads from one to the other.
+    """
+    sensors, n = problem.sensors, len(fit.slack)
+    weight, mean, _ = sensors.pool(problem.grid.y, usable)
+    seen, read = sensors.by_state(weight > 0, n), sensors.by_state(mean, n)
+    fit = replace(fit, states=np.where(seen, read, fit.states))
+    for _ in range(LONGEST_GAP):
+        fit = replace(fit, states=np.where(seen, read, _stepped(problem, fit).states))
+    return fit
+
+
+def _stepped(problem: Problem, fit: Fit) -> Fit:
+    """Each state that is not hidden as the one before predicts it, within the range so far."""
+    low, high = fit.states.min(axis=1, keepdims=True), fit.states.max(axis=1, keepdims=True)
+    ahead, states = _expected(problem, fit).clip(low, high), fit.states.copy()
+    np.copyto(states[:, 1:], ahead, where=(problem.grid.h > 0) & ~problem.hidden[:, None])
+    return replace(fit, states=states)
 
 
 def _kinds(y: Array, stated: StatedNoise) -> Iterator[tuple[str, ...]]:

@@ -198,7 +198,8 @@ class Search:
         # The screen errs most where a model is far off, and then favours too many terms.
         by_size = {len(one.trial): one for one in reversed(hopeful)}
         smaller = [by_size[size] for size in sorted(by_size) if size < len(hopeful[0].trial)]
-        for proposal in [*hopeful[:CHECKED], *smaller[-2:]]:
+        checked = RIVALS if self.problem.grid.discrete else CHECKED  # a map is quick to fit
+        for proposal in [*hopeful[:checked], *smaller[-2:]]:
             problem, guess = equation.guess(self.problem, proposal)
             self._grow(problem)
             known = self.fits.get(guess.support)

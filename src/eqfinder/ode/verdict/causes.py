@@ -89,7 +89,11 @@ def sensor_bias(problem: Problem, fit: Fit, names: list[str]) -> str:
 def _memory(problem: Problem, names: list[str]) -> str:
     """One state with no input only rises or only falls, so a turn shows that more is at work."""
     grid = problem.grid
-    if len(problem.spread) > 1 or len(grid.drive) > 1 or grid.discrete:
+    if grid.discrete:
+        return (
+            "Terms may be missing, or earlier steps may count: raise order, or in fit use x[t-1]."
+        )
+    if len(problem.spread) > 1 or len(grid.drive) > 1:
         return ""
     y = np.where(problem.sensors.used[0], grid.y[0], np.nan)
     x, rate, noise = smooth(grid, y)

@@ -56,7 +56,8 @@ def about_solution(
         yield Doubt("correlated-residuals", f"{words} {cause or GENERAL_ADVICE}")
     elif random and diagnose and (cause := sensor_bias(problem, fit, names)):
         yield Doubt("correlated-residuals", f"The residuals need not be random forcing. {cause}")
-    if (patterned or random) and (text := undeclared_limit(problem, names)):
+    is_counted = random and model.noise_model == "counts"  # a kicked population is often zero
+    if (patterned or random) and not is_counted and (text := undeclared_limit(problem, names)):
         yield Doubt("at-limit", text)
     if (uneven := forcing.uneven & forcing.is_evident).any():
         yield Doubt(
