@@ -41,12 +41,10 @@ class Account(NamedTuple):
     @property
     def cost(self) -> float:
         """Poisson's law fixes the size of the noise, and any other pays for having it fitted."""
-        growths = (
-            np.any(self.problem.kick_level),
-            self.noise_model.kind in ("proportional", "mixed"),
-        )
+        growths = int(self.noise_model.kind in ("proportional", "mixed"))
+        growths += self.problem.kick_level is not None and bool(self.problem.kick_level.any())
         fitted = np.count_nonzero(~self.noise_model.fixed)
-        cost = self.fit.score + DISPERSION_COST * fitted + GROWTH_COST * sum(growths)
+        cost = self.fit.score + DISPERSION_COST * fitted + GROWTH_COST * growths
         left_out = self.noise_model.outliers.sum(axis=1)
         return float(cost + left_out @ (OUTLIER_COST + np.log(self.problem.sensors.spread)))
 
