@@ -146,9 +146,22 @@ def test_a_small_miss_is_no_misfit_but_widens_the_errors():
     t = np.linspace(0, 8, 201)
     clean = jitter(3 * np.exp(-0.7 * t), 0.003)
     bent, plain = (eqfinder.fit("x' = -k*x", x, t) for x in (clean + 0.02 * np.sin(t), clean))
-    assert "misfit" not in codes(bent) and "The solution misses x by" in str(bent)
+    assert not bent.warnings and "Discrepancy beyond the noise: x 0.01" in str(bent)
+    assert bent.noise_std[0] == pytest.approx(0.003, rel=0.15) and "Discrepancy" not in str(plain)
     assert bent.constants["k"].low < 0.7 < bent.constants["k"].high
     assert bent.constants["k"].std > 10 * plain.constants["k"].std
+
+
+def test_readings_with_no_noise_show_no_discrepancy():
+    assert "Discrepancy" not in str(eqfinder.fit("x' = -k*x", np.ones(len(T)), T))
+
+
+def test_the_likelihood_of_runs_that_differ_counts_the_discrepancy_as_noise():
+    y = jitter(3 * np.exp(-np.outer([0.5, 0.6, 0.7, 0.9], T)) + 0.05 * np.sin(T), 0.003)
+    model = eqfinder.fit("x' = -k*x; x(0) = 3", list(y), T, vary="k", noise=PLAIN)
+    # Each run's rate is known some thirty times better than the spread, which costs about 4 nats.
+    own = gaussian(model.residuals.x)
+    assert "Discrepancy" in str(model) and own - 4 * 6 < model.log_likelihood < own - 4 * 2
 
 
 def test_a_long_chaotic_record_keeps_the_joint_fit():

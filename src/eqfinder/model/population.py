@@ -52,7 +52,9 @@ def marginal(
         volume += own
     signals = [signal[:, rows, s] for s, rows in enumerate(kept.T)]
     sizes = [
-        column.size * sensor.noise / rms(column.deviation(np.nanmedian(own, axis=0)))
+        column.size
+        * np.hypot(sensor.noise, sensor.discrepancy)
+        / rms(column.deviation(np.nanmedian(own, axis=0)))
         for column, sensor, own in zip(columns, model._sensors, signals, strict=True)
     ]
 

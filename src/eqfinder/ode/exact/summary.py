@@ -16,6 +16,7 @@ from eqfinder.ode.exact.profiles import Profile
 from eqfinder.ode.exact.slack import written_terms
 from eqfinder.ode.verdict.judge import rows_as_one, white_share
 from eqfinder.results import Z_95, Estimate
+from eqfinder.system.likelihood import NOISE_FLOOR
 from eqfinder.system.solver import FINE
 
 
@@ -157,7 +158,9 @@ def _sensors(answer: Answer) -> list[Sensor]:
     white = white_share(residuals, task.trace)
     for s, (column, signal) in enumerate(zip(point.columns, point.signals, strict=True)):
         noise, discrepancy = float(rms(column.deviation(signal))), 0.0
-        if alike[s]:
+        # Readings with no noise leave only the solver's own error, which is smooth.
+        is_exact = column.is_learnt and noise < 2 * NOISE_FLOOR * column.level
+        if alike[s] and not is_exact:
             discrepancy = noise * float((1 - white[s]) * np.nanmean(residuals[:, s] ** 2)) ** 0.5
             noise *= float(white[s]) ** 0.5 if column.is_learnt else 1
         name, label, limits = task.record.names[s], task.record.labels[s], task.noise.limits[s]
