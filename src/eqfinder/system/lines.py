@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from eqfinder.data.names import identifiers
+from eqfinder.data.records import MAX_STATES
+from eqfinder.system.system import earlier
 from eqfinder.terms.expressions import FUNCTIONS, LARGEST, PAIRWISE
 
 MAX_TEXT = 20_000  # characters
@@ -15,6 +17,9 @@ NAME = r"[^\W\d]\w*"
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _WORD = re.compile(rf"(?<![\w.])({NAME})('*)(?:\s*\(\s*({_NUMBER})\s*\))?")
 _LEFT = re.compile(rf"(?:(?P<factor>.+)\*\s*)?(?P<name>{NAME})(?P<primes>'*)\s*(?:\((?P<at>.+)\))?")
+_INDEX = re.compile(rf"({NAME})\s*\[([^][]*)\]")
+_STEPS = re.compile(rf"\s*{NAME}\s*(?:([-+])\s*([0-9]+))?\s*")
+_LAG = re.compile(r"(.+)_lag([1-9][0-9]*)")
 _RESERVED = {*FUNCTIONS, *PAIRWISE} - {"log10"}
 _CALLED = ("ln", "log10", "total")  # functions only before a bracket, and else free as names
 _PASTED = str.maketrans(
@@ -37,6 +42,11 @@ class Line(NamedTuple):
     factor: str = ""  # of a rate, on the left
     is_open: bool = False  # it ends in + ...
 
+    @property
+    def is_step(self) -> bool:
+        """Whether it is the "rate" of a map, which gives the next value."""
+        return self.kind == "rate" and not self.primes
+
 
 @contextmanager
 def on_line(number: int) -> Iterator[None]:
@@ -54,14 +64,25 @@ def split(text: str) -> list[Line]:
         )
     if len(text) > MAX_TEXT:
         raise ValueError(f"the equations have over {MAX_TEXT:,} characters; shorten them")
-    lines = []
+    lines: list[Line] = []
+    remembered: set[str] = set()
     for number, line in enumerate(text.splitlines(), 1):
         with on_line(number):
-            statements = filter(str.strip, plain(line.partition("#")[0]).split(";"))
+            statements = list(filter(str.strip, plain(line.partition("#")[0]).split(";")))
+            remembered.update(spelt(name) for one in statements for name, _ in _INDEX.findall(one))
             lines += [_line(number, statement.strip()) for statement in statements]
     if not (states := {line.name for line in lines if line.kind == "rate"}):
         raise ValueError("the text gives no rate; write at least one, such as x' = -k*x")
-    return [line._replace(right=_primed(line.right, states)) for line in lines]
+    lines = [line._replace(right=_primed(line.right, states)) for line in lines]
+    if any(line.is_step for line in lines):
+        return _as_map(lines, states | remembered)
+    for one in lines:
+        if any(lag[1] in remembered for lag in _lags(one)):
+            raise ValueError(
+                f"line {one.number}: only a map, x[t+1] = ..., has earlier steps such as x[t-1]; "
+                "beside rates, an earlier input is u(t - d)"
+            )
+    return lines
 
 
 def plain(text: str) -> str:
@@ -126,15 +147,68 @@ def _primed(text: str, states: Collection[str] | None = None) -> str:
     return re.sub(pattern, primes, text)
 
 
+def _unindexed(text: str) -> str:
+    """An expression with x for x[t], x_lag2 for x[t-2], and x(0) for x[0]."""
+
+    def name(found: re.Match[str]) -> str:
+        if re.fullmatch(_NUMBER, found[2].strip()):
+            return f"{found[1]}({found[2]})"
+        if (steps := _offset(found[2])) is None or not -MAX_STATES < steps <= 0:
+            raise ValueError(
+                f"cannot read {found[0][:40]}; a map has x[t+1] on the left, and on the right x[t] "
+                f"or a whole number of steps before it, from x[t-1] to x[t-{MAX_STATES - 1}]"
+            )
+        return earlier(spelt(found[1]), -steps) if steps else found[1]
+
+    return _INDEX.sub(name, text)
+
+
+def _offset(index: str) -> int | None:
+    """The steps from t to an index such as t - 2, in whatever letter it is written."""
+    found = _STEPS.fullmatch(index)
+    return int(found[1] + found[2]) if found and found[1] else 0 if found else None
+
+
+def _lags(line: Line) -> list[re.Match[str]]:
+    return list(filter(None, map(_LAG.fullmatch, names_in(line.right))))
+
+
+def _as_map(lines: list[Line], remembered: Collection[str]) -> list[Line]:
+    """The statements of a map, and one more for each past value that it must carry along."""
+    own, pasts = {line.name for line in lines if line.kind in ("rate", "definition")}, {}
+    for line in lines:
+        with on_line(line.number):
+            if line.primes or "'" in line.right:
+                raise ValueError("one text holds either maps or rates; write x[t+1] = ... for all")
+            if line.kind == "jump" or re.search(r"\btotal\s*\(", line.right):
+                raise ValueError(
+                    "a map has no jumps or totals; add the amount to the next value, as in "
+                    "x[t+1] = a*x + dose"
+                )
+        for lag in (lag for lag in _lags(line) if lag[1] in remembered):
+            for steps in range(1, min(int(lag[2]), MAX_STATES) + 1):
+                name, source = earlier(lag[1], steps), earlier(lag[1], steps - 1)
+                pasts[name] = Line(line.number, "rate", name, source if steps > 1 else lag[1])
+    return lines + [line for name, line in pasts.items() if name not in own]
+
+
 def _line(number: int, statement: str) -> Line:
     if len(statement) > MAX_STATEMENT:
         raise ValueError(f"a statement has over {MAX_STATEMENT:,} characters; name a part of it")
     left, equals, right = (part.strip() for part in statement.partition("="))
+    index = _INDEX.fullmatch(left)
+    is_step = bool(index and _offset(index[2]) == 1)
+    if index and not is_step and _offset(index[2]) is not None:
+        raise ValueError(
+            f"cannot read {left[:40]} on the left; write a map as {index[1]}[t+1] = ..., and "
+            f"anything else as {index[1]} = ..."
+        )
+    left, right = index[1] if index and is_step else _unindexed(left), _unindexed(right)
     operator = left[-1:] if left.endswith(("+", "-", "*")) else ""
     found = _LEFT.fullmatch(_primed(left.removesuffix(operator).strip()).removesuffix("(t)"))
     unreadable = ValueError(
-        f"cannot read {statement[:60]!r}; write a rate as x' = ... or x'' = ..., a start as "
-        "x(0) = ..., a jump as x += ..., and anything else as name = ..."
+        f"cannot read {statement[:60]!r}; write a rate as x' = ... or x'' = ..., a map as "
+        "x[t+1] = ..., a start as x(0) = ..., a jump as x += ..., and anything else as name = ..."
     )
     if not (found and equals and right):
         raise unreadable
@@ -143,7 +217,7 @@ def _line(number: int, statement: str) -> Line:
     primes, time, factor = len(found["primes"]), (found["at"] or "").strip(), found["factor"] or ""
     right, is_open = re.subn(r"(^|\+)\s*\.\.\.$", "", right)
     kind: Literal["rate", "start", "jump", "definition"] = (
-        "jump" if operator else "start" if time else "rate" if primes else "definition"
+        "jump" if operator else "start" if time else "rate" if primes or is_step else "definition"
     )
     if primes > (2 if kind == "rate" else 1) or (factor and kind != "rate"):
         raise unreadable

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from eqfinder.data.names import identifiers
 from eqfinder.data.records import MAX_STATES
 from eqfinder.system.lines import MAX_STATEMENT, Line, names_in, on_line, plain, respell, spelt
-from eqfinder.system.system import Delay, Jump, Start, System
+from eqfinder.system.system import Delay, Jump, Start, System, earlier
 from eqfinder.terms.expressions import (
     MAX_STORED_LENGTH,
     ZERO,
@@ -57,7 +57,8 @@ def interpret(lines: list[Line], columns: Collection[str], time_column: str | No
     constants = [name for name in free if name not in (*inputs, time, "t", "pi")]
     if len(constants) > MAX_CONSTANTS:
         raise ValueError(f"there are {len(constants)} constants, and the limit is {MAX_CONSTANTS}")
-    bare = System(tuple(states), tuple(inputs), time, tuple(constants), (), {})
+    discrete = any(line.is_step for line in lines)
+    bare = System(tuple(states), tuple(inputs), time, tuple(constants), (), {}, discrete=discrete)
     reader = _Reader(bare, defined, {states[j]: line for j, line in rate_lines.items()})
 
     speeds = {position: ("variable", velocity) for velocity, position in velocities.items()}
@@ -80,6 +81,12 @@ def interpret(lines: list[Line], columns: Collection[str], time_column: str | No
     abbreviations = {k: reader.done[line] for k, line in defined.items() if k not in readings}
     system = replace(bare, rates=tuple(rates), readings=readings, abbreviations=abbreviations)
     system = reader.numbered(replace(system, starts=tuple(starts), jumps=tuple(jumps)))
+    for j, line in rate_lines.items():
+        if discrete and line.name == earlier(line.right) and j not in system.pasts:
+            raise ValueError(
+                f"line {line.number}: {line.right} is neither a state nor an input, so it has no "
+                "earlier steps; check its spelling, or write it out"
+            )
     return Written(system, velocities, [j for j, line in rate_lines.items() if line.is_open])
 
 
@@ -203,6 +210,8 @@ class _Reader:
         lag = add_up([t if sign < 0 else ("negative", t) for sign, t in parts if t != clock])
         if lag == ZERO:
             return node[1]
+        if self._bare.discrete:
+            raise ValueError(f"in a map a delay is whole steps; write it as {name}[t-1]")
         if name not in self._bare.inputs:
             raise ValueError(
                 f"{name}({unparse(node[2], names)}) is a delay of a state, and only inputs may be "

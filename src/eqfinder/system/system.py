@@ -113,7 +113,8 @@ class System:
         return {
             j: rate[1]
             for j, rate in enumerate(self.rates if self.discrete else ())
-            if rate[0] == "variable" and self.states[j] == earlier(self.variables[rate[1]])
+            if rate[0] == "variable" and rate[1] < self.clock
+            if self.states[j] == earlier(self.variables[rate[1]])
         }
 
     def left_side(self, state: int) -> str:

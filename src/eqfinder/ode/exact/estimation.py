@@ -1,17 +1,18 @@
 """The whole of `fit`: find the best optimum, settle its noise, and trace its intervals."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from eqfinder.arrays import rms
+from eqfinder.arrays import Array, rms
 from eqfinder.data.records import Record
 from eqfinder.data.spikes import spikes
 from eqfinder.model.fitted import ends
 from eqfinder.model.model import Model
-from eqfinder.ode.exact import doubts, slack
+from eqfinder.ode.exact import doubts, maps, slack
 from eqfinder.ode.exact.contest import SAME, Contest, distinct
 from eqfinder.ode.exact.objective import POLISH, SEARCH, SOLVER_NOISE, Objective, Point
 from eqfinder.ode.exact.polish import marginal_cost, polish, revised, with_variances, with_varying
@@ -20,6 +21,7 @@ from eqfinder.ode.exact.starts import Starts
 from eqfinder.ode.exact.summary import Answer, as_model, quantile, widening
 from eqfinder.ode.exact.task import Task
 from eqfinder.ode.runs import without_input_spikes
+from eqfinder.ode.verdict import judge
 from eqfinder.system.likelihood import make_columns
 from eqfinder.system.solver import Scale
 
@@ -43,6 +45,19 @@ def estimate(task: Task, *, check_holding: bool) -> Model:
     if task.open:
         return _with_further_terms(task)
 
+    if not (task.system.discrete and (kicked := maps.with_kicks(task))):
+        return _solved(task, check_holding)
+    if kicked.diffusion.any() or _is_chaotic(task, kicked):
+        return kicked
+    # Where no solution of a map follows the record, single steps say more about its constants.
+    with suppress(ValueError):
+        solved = _solved(task, check_holding)
+        if solved._solution and solved._solution.follows and not judge.misfit(solved):
+            return solved
+    return kicked
+
+
+def _solved(task: Task, check_holding: bool) -> Model:
     def method(record: Record) -> list[Optimum] | Model:
         return _optima(replace(task, record=record))
 
@@ -196,18 +211,24 @@ def _with_further_terms(task: Task) -> Model:
     return replace(_made_exact(task, found, is_best=True), alternatives=rivals)
 
 
+def _values(task: Task, found: Model) -> Array:
+    """The parameters and the free starts of each run, as the joint fit found them."""
+    first = np.array(found._path.first)[np.unique(found._path.runs, return_index=True)[1]]
+    starts = found._path.states[first][:, task.experiment.free]
+    return np.c_[np.tile(found._parameters(), (len(starts), 1)), starts]
+
+
+def _is_chaotic(task: Task, found: Model) -> bool:
+    return slack.is_chaotic(task, slack.Proposal(_values(task, found), found._path.states.T, True))
+
+
 def _made_exact(task: Task, found: Model, is_best: bool) -> Model:
     names = [found._system.variables[p] for p in found._system.parameters]
     bounds = {name: ends(found._bounds[name]) for name in found._inline} | dict(task.bounds)
     guess = dict(zip(names, found._parameters().tolist(), strict=True))
     task = replace(task, system=found._system, open=(), guess=guess, bounds=bounds)
-    starts, first = Starts(task), found._path.states[list(found._path.first)]
-    values = starts.nominal.copy()
-    values[:, len(names) :] = first[np.unique(found._path.runs, return_index=True)[1]][
-        :, task.experiment.free
-    ]
-    found = replace(found, alternatives=())
-    if slack.is_chaotic(task, slack.Proposal(values, found._path.states.T, True)):
+    starts, values, found = Starts(task), _values(task, found), replace(found, alternatives=())
+    if _is_chaotic(task, found) or (found.discrete and found.diffusion.any()):
         return found
     objective = _objective(task, starts)
     optimum = _polished(objective, objective.descend(objective.evaluate(values, slopes=False)))

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from eqfinder.data.names import identifiers
 from eqfinder.data.noise import Noise, as_noise, error_columns, intervals, state_noise
 from eqfinder.data.records import read_record
+from eqfinder.data.steps import in_steps
 from eqfinder.model.model import Model
 from eqfinder.ode.exact.estimation import estimate
 from eqfinder.ode.exact.task import Task
@@ -44,8 +45,9 @@ def fit(
         constant to estimate. ``x += dose`` is a jump in each row that gives a dose, and
         ``x(12) *= 0.1`` one at a set time. A right side may hold a condition such as
         ``a if t < tb else b``, an earlier input ``u(t - d)``, and in a reading ``total(...)``, the
-        integral since the column's previous reading. ``x'(0) = 0`` starts a state at rest. The
-        text is never run as code.
+        integral since the column's previous reading. ``x'(0) = 0`` starts a state at rest.
+        ``x[t+1] = ...`` gives a map in place of a rate, and may use past values, as in ``x[t-2]``.
+        The text is never run as code.
     x, t, run
         As for :func:`discover`. The columns of a bare array are the readings that the text
         defines, and then the states, in their order.
@@ -66,7 +68,7 @@ def fit(
     -------
     Model
         Its states are an exact solution of the equations, unless they are chaotic and the record
-        is too long for any one solution to follow.
+        is too long for any one solution to follow, or they are a map with kicks.
 
     Raises
     ------
@@ -91,6 +93,9 @@ def fit(
     record = read_record(x, t, run=run, extra=error_columns(stated), only=only, bare=bare)
     system, velocities, opened = statements.interpret(lines, record.names, record.time_column)
     record = record.with_inputs(system.inputs, system.event_columns)
+    if system.discrete:
+        record = in_steps(record)
+        system = replace(system, step=record.step)
     record = record.holding(hold, system.event_columns)
     for name, column in zip(record.names, record.y.T, strict=True):
         if not np.isfinite(column).any():

@@ -51,6 +51,8 @@ class Balance:
         for j, tree in enumerate(system.rates):
             own = rates.get(system.states[j])
             rate = self._number(own) if own else self._unit[j] + self._number(self.pace)
+            if system.discrete:
+                rate = self._unit[j]
             for _, term in summands(tree):
                 self._equal(self._size(term), rate)
         for start in (start for start in system.starts if not start.of_rate):

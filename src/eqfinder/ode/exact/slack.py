@@ -40,15 +40,18 @@ class Proposal(NamedTuple):
     values: Array
     states: Array  # (n, N) along all runs
     follows: bool  # it stays on the readings with next to no slack
+    score: float = np.inf
 
 
 def can_take(system: System) -> bool:
     return not (system.jumps or system.delays or system.totals)
 
 
-def propose(task: Task, starts: Starts) -> Proposal:
+def propose(
+    task: Task, starts: Starts, guess: Array | None = None, ladder: Sequence[float] = LADDER
+) -> Proposal:
     """Fit with much slack and then ever less. Unlike shooting, that has few false optima."""
-    constants = starts.nominal[0, : len(task.system.constants)]
+    constants = (starts.nominal if guess is None else guess)[0, : len(task.system.constants)]
     priors = _priors(task, constants, starts, by_factors=not task.open)
     record, spec = _posed(task, starts.sizes.states, priors)
     grid = make_grid(split_runs(record, spec.noise), parts=2)
@@ -57,8 +60,8 @@ def propose(task: Task, starts: Starts) -> Proposal:
     noise = choose_law(NoiseModel.plain(np.isnan(y)), grid.y, y, spec.noise, none, none)
     problem, fit = set_up(grid, spec, noise, rough=starts.rough)
     # Hidden states first suit the guessed constants, before these may suit the states.
-    rungs: list[tuple[Support, float]] = [((), LADDER[0])] * bool(spec.hidden)
-    rungs += [(problem.unknowns.support(), slack) for slack in LADDER[: 2 if task.open else None]]
+    rungs: list[tuple[Support, float]] = [((), ladder[0])] * bool(spec.hidden)
+    rungs += [(problem.unknowns.support(), slack) for slack in ladder[: 2 if task.open else None]]
     for support, slack in rungs:
         task.report()
         slacks = np.where(problem.exact, 0, slack).clip(problem.least_slack)
@@ -69,7 +72,7 @@ def propose(task: Task, starts: Starts) -> Proposal:
     follows = bool((misses < 2 * fit.noise + LOOSE * problem.sensors.spread).all())
     first = fit.states[task.experiment.free][:, np.r_[0, grid.last[:-1] + 1]].T
     found = problem.unknowns.unpack(fit.scaled).constants
-    return Proposal(np.c_[np.tile(found, (len(first), 1)), first], fit.states, follows)
+    return Proposal(np.c_[np.tile(found, (len(first), 1)), first], fit.states, follows, fit.score)
 
 
 def is_chaotic(task: Task, proposal: Proposal) -> bool:
@@ -160,6 +163,7 @@ def _posed(
         laws=np.zeros((0, len(sizes))),
         rates={v: j for v, j in task.velocities.items() if j not in unmeasured(task)},
         hidden={j: float(sizes[j]) for j in unmeasured(task)},
+        pasts=system.pasts,
     )
 
 
@@ -186,7 +190,7 @@ def _entries(task: Task, searched: Sequence[str]) -> Entries:
 
 def unmeasured(task: Task) -> list[int]:
     """The states whose course the columns do not show."""
-    record, seen = task.record, set()
+    record, seen = task.record, set(task.system.pasts)
     for j, column in zip(task.system.measured, record.y.T, strict=True):
         moments = np.unique(np.c_[record.run, record.t][np.isfinite(column)], axis=0)
         seen |= {j} if len(moments) >= LEAST_TIMES and j is not None else set()
