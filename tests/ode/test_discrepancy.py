@@ -67,7 +67,7 @@ def test_the_report_gives_the_size_of_the_discrepancy_and_a_file_keeps_it(tmp_pa
     np.testing.assert_allclose(sizes, 0.01, rtol=0.2)
     np.testing.assert_allclose(model.noise_std / X.std(axis=0), 0.002, rtol=0.2)
     assert "Discrepancy beyond the noise: x0 0.0" in str(model)
-    assert "One more term would bring the error from" in str(model)
+    assert "One more term would" in str(model)
     model.save(tmp_path / "model.json")
     assert str(load(tmp_path / "model.json")) == str(model)
 

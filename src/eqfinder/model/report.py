@@ -226,10 +226,15 @@ def _discrepancy(model: Fitted) -> str:
     words = f"Discrepancy beyond the noise: {levels}. The errors allow for it."
     own = set(_entries(model))
     for size, longer in pairwise(model.sizes):
-        if set(_entries_of(model, size)) == own and longer.error < size.error:
+        if set(_entries_of(model, size)) != own:
+            continue
+        now, then = percent(size.error), percent(min(longer.error, size.error))
+        if now == then:
+            words += f" One more term would hardly lower the error, which is {now} of the spread."
+        else:
             words += (
-                f" One more term would bring the error from {percent(size.error)} to about "
-                f"{percent(longer.error)} of the spread, which is too little to be trusted."
+                f" One more term would bring the error from {now} to about {then} of the spread, "
+                "which is too little to be trusted."
             )
     return words
 

@@ -1,4 +1,4 @@
-"""Records from a slightly imperfect rig, for chapter 19 and for benchmarks/flaws.py."""
+"""Readings from a slightly imperfect rig: six kinds of flaw, each with a little white noise."""
 
 import numpy as np
 
