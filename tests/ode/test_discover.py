@@ -85,6 +85,13 @@ def test_a_state_that_relaxes_within_a_few_steps():
     assert is_exact(discover(noisy(system.trajectory(t), 0.1), t, names=system.names), system)
 
 
+@pytest.mark.parametrize("samples", [3, 4, 5])
+def test_a_few_samples_in_each_cycle_are_not_taken_for_noise(samples):
+    t = np.arange(150) * 2 * np.pi / (samples + 0.05)
+    model = discover(noisy(np.c_[np.cos(t), -np.sin(t)]), t, names=["x", "y"], degree=2)
+    assert_equations(model, {("x", "y"): 1, ("y", "x"): -1})
+
+
 def test_noise_about_zero_is_not_explained_as_a_decay():
     for seed in range(10):
         noise = np.random.default_rng(seed).normal(size=(100, 2))
@@ -118,7 +125,7 @@ def test_correlated_noise_is_noticed():
     # Such noise is worth a ninth as many independent readings, so the errors are three times wider.
     white = discover(noisy(X), T, degree=2)
     ratios = model.std[model.std > 0] / white.std[white.std > 0]
-    assert ((2.5 < ratios) & (ratios < 6)).all()
+    assert ((ratios > 2.5) & (ratios < 6)).all()
 
 
 def test_twin_and_constant_columns_are_noticed():

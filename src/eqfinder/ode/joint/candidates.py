@@ -104,10 +104,6 @@ class Candidates:
     def is_form(self) -> Array:
         return np.isin(self.term, list(self.forms))
 
-    @cached_property
-    def has_constants(self) -> Array:
-        return np.array([bool(self._own_constants[i]) for i in self.term], dtype=bool)
-
     def signature(self, support: Array) -> frozenset[object]:
         """What makes a model the same as another, whichever copies of a form it holds."""
         forms = [self.forms.get(i) for i in self.term[support].tolist()]

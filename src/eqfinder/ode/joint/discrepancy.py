@@ -73,8 +73,8 @@ def largest_discrepancy(problem: Problem, fit: Fit) -> float:
     return float(([s.discrepancy for s in spectra(problem, fit)] / problem.sensors.spread).max())
 
 
-def steerable(problem: Problem, fit: Fit) -> float:
-    """From 0 to 1, how far a model is so unstable that even the least slack can steer it.
+def is_steerable(problem: Problem, fit: Fit) -> bool:
+    """Whether a model is so unstable that even the least slack can steer it.
 
     Near a tipping point, or under chaos, the fit then follows a record that its solution leaves.
     """
@@ -86,8 +86,8 @@ def steerable(problem: Problem, fit: Fit) -> float:
     gain = times(inverse, defect.by_left)
     kicks = inverse * problem.least_slack[:, None] / problem.defect_weight.clip(TINY)
     covariance = accumulate(gain[..., ::-1], times(kicks, flip(kicks))[..., ::-1])
-    variance = np.einsum("iik->ik", covariance).mean(axis=1) / (ASTRAY * problem.spread) ** 2
-    return float(1 - 1 / (1 + np.nan_to_num(variance.max(), nan=np.inf)))
+    variance = np.einsum("iik->ik", covariance).mean(axis=1)
+    return not (variance < (ASTRAY * problem.spread) ** 2).all()
 
 
 def suspected(spread: Array, rows: Array) -> Array:

@@ -12,7 +12,6 @@ from eqfinder.arrays import Array
 from eqfinder.ode.joint.linearisation import ChiSquares, Linearisation
 from eqfinder.ode.joint.problem import Problem
 from eqfinder.ode.joint.unknowns import Support, Unknowns
-from eqfinder.terms.library import tabulate
 
 SLACK_COST = 0.4  # nats per factor e of slack: other things equal, we believe in exact equations
 FAINT = 32.0  # forcing that, over a run, adds up to this many standard errors of its mean
@@ -28,7 +27,6 @@ MOST_STEPS = 25
 OPTIMISM = 2.0  # times the nats that a step should gain, which a fit may yet gain in all
 LEAST_SHARE = 1 / 16  # of a step; if even that much makes things worse, the fit has stalled
 MOST_FACTOR = 10.0  # by which one step may change a noise or a slack
-NUDGE = 1e-6  # of a step, over which a slope is taken
 
 Learn: TypeAlias = Literal["nothing", "noise", "both"]  # of the noise and the slack
 Stop: TypeAlias = Literal["converged", "hopeless", "stalled", "out of steps", "failed"]
@@ -259,25 +257,8 @@ def _take(problem: Problem, step: Step, share: float) -> Fit:
     move, change = new.states - old.states, new.scaled - old.scaled
     factors = np.abs(change * unknowns.unit)[unknowns.logarithmic].max(initial=0)
     share /= max(1, max(np.abs(move / problem.spread[:, None]).max(), factors) / TRUST_RADIUS)
-    scaled = _moved_by(problem, old, share * change)
+    scaled = old.scaled + share * change
     return replace(new, scaled=scaled, states=old.states + share * move, noise=noise, slack=slack)
-
-
-def _moved_by(problem: Problem, fit: Fit, change: Array) -> Array:
-    """The unknowns after a step that is straight in the size of each term, not in its coefficient.
-
-    The data fix the size of c*x**p far better than c or p, so the two lie in a curved valley, and
-    a step along its tangent can even change the sign of c. To first order this is the same step.
-    """
-    candidates = problem.candidates
-    scaled, own = fit.scaled + change, problem.unknowns.adjustable(fit.free)
-    if len(own):
-        terms = [candidates.terms[i] for i in candidates.term[own].tolist()]
-        places = [problem.variables(fit.states, fit.scaled + by * change) for by in (0, NUDGE, 1)]
-        old, nudged, new = (np.linalg.norm(tabulate(terms, at), axis=1) for at in places)
-        bent = (scaled[own] * old + fit.scaled[own] * (nudged - old) / NUDGE) / new
-        scaled[own] = np.where(np.isfinite(bent), bent, scaled[own])
-    return scaled
 
 
 def _learn(problem: Problem, fit: Fit, solved: Solved, learn: Learn) -> tuple[Array, Array, float]:

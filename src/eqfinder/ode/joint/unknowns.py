@@ -83,11 +83,6 @@ class Unknowns:
         count = free.searchsorted(len(self.sizes))
         return free[:count], free[count:] - len(self.sizes)
 
-    def adjustable(self, free: Array) -> Array:
-        """The candidates among `free` whose terms hold constants."""
-        chosen = self.split(free)[0]
-        return chosen[self.candidates.has_constants[chosen]]
-
     def size(self, support: Support) -> int:
         """The number of candidates in a model."""
         return bisect_left(support, len(self.sizes))

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from eqfinder.arrays import Array, rms
-from eqfinder.ode.joint.discrepancy import ASTRAY, FLAW, is_white, largest_discrepancy, steerable
+from eqfinder.ode.joint.discrepancy import ASTRAY, FLAW, is_steerable, is_white, largest_discrepancy
 from eqfinder.ode.joint.fit import (
     RIVAL_MARGIN,
     Fit,
@@ -100,7 +100,7 @@ def _is_wild_map(search: Search, solution: Fit) -> bool:
         return False
     misses = [rms(own) for own in residuals(problem, solution)] / problem.sensors.spread
     is_kicked = examine(problem, best, linearise(problem, best)).is_white
-    return is_kicked or misses.max() > ASTRAY or steerable(problem, best) > 1 / 2
+    return is_kicked or misses.max() > ASTRAY or is_steerable(problem, best)
 
 
 def _conclude(inquiry: Inquiry, report: Report) -> Inference:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from eqfinder.arrays import Array
-from eqfinder.ode.joint.discrepancy import VALUES, is_white, steerable
+from eqfinder.ode.joint.discrepancy import is_white
 from eqfinder.ode.joint.fit import RIVAL_MARGIN, Fit, linearise, refine, settle, tilt
 from eqfinder.ode.joint.problem import Problem
 from eqfinder.ode.joint.unknowns import Support
@@ -21,7 +21,6 @@ from eqfinder.ode.search.proposals import Equation
 
 FAR_MARGIN = 150.0  # nats behind the best past which a model leads nowhere
 NEAR_MARGIN = 2.0  # nats by which a linearisation commonly errs
-STEERING_COST = VALUES  # nats: what one sensor pays for a discrepancy e times as large
 RIVALS = 10
 LOOSE = 0.3  # a slack at which the data, more than the model, place the states
 TIGHT = 0.03  # one at which a missing term shows
@@ -67,18 +66,12 @@ class Search:
         if not self.fits or not np.isfinite(self.best.score):
             self.adopt(self._with_terms(carried(starts[0]), ()))
         self.improve()
-        if not self._is_plain(self.best):
-            self._try_relaxing(self.best)
-            self.improve()
 
     def adopt(self, fit: Fit, limit: float = np.inf) -> Fit:
         """Fit a model from a first guess, and return the best fit known for its support."""
         self._report()
         slack = np.clip(fit.slack, self.problem.least_slack, self.problem.most_slack)
         fit = settle(self.problem, replace(fit, slack=slack), limit)
-        if self.problem.sensors.discrepant and np.isfinite(fit.score):
-            # Under chaos every model that fits pays this alike.
-            fit = replace(fit, score=fit.score + STEERING_COST * steerable(self.problem, fit))
         if fit.support not in self.fits or fit.score < self.fits[fit.support].score:
             self.fits[fit.support] = fit
         return self.fits[fit.support]
@@ -155,7 +148,7 @@ class Search:
             return False
         return not problem.strained(fit.slack)[equations].any() and is_white(problem, fit)
 
-    def _is_intricate(self, chosen: Array, equations: int = 1) -> bool:
+    def _is_intricate(self, chosen: Array, equations: int) -> bool:
         """Whether terms cost so much, for the length of their list, that they may be stand-ins."""
         candidates = self.problem.candidates
         length = np.log(len(candidates) / len(candidates.known) + 1)
@@ -226,39 +219,21 @@ class Search:
             for slack in rungs:
                 dense = self._held(dense, slack)
             with suppress(LinAlgError):
-                landscape = self._landscape(dense)
-                self._start_from(
-                    dense, landscape, [landscape.explore(landscape.eliminate(dense.support))]
-                )
+                self._prune(dense)
             if self.fits and self._is_plain(self.best):
                 break
 
-    def _try_relaxing(self, best: Fit) -> None:
-        """Grow each doubtful equation again from x' = a + b x, held tight so that terms show.
-
-        A state that relaxes within a few steps is out of sight from any slower model.
-        """
-        problem, chosen = self.problem, self.problem.unknowns.split(best.free)[0]
-        for state, strained in enumerate(problem.strained(best.slack)):
-            own = np.intersect1d(problem.candidates.pool(state), chosen)
-            if strained or self._is_intricate(own) or not best.converged:
-                relaxing = {*np.setdiff1d(chosen, own).tolist(), *problem.candidates.plain(state)}
-                small = self.adopt(self._held(self._with_terms(best, relaxing), LOOSE))
-                with suppress(LinAlgError):
-                    landscape = self._landscape(tight := self._held(small, TIGHT))
-                    additions = landscape.neighbours(small.support, CHECKED, resize=1)
-                    self._start_from(tight, landscape, [support for _, support in additions])
-
-    def _start_from(self, parent: Fit, landscape: Landscape, supports: Iterable[Support]) -> None:
-        """Fit some models, and climb from those that are not far behind."""
-        for support in supports:
-            limit = self.best.score + FAR_MARGIN if self.fits else np.inf
-            # From another guess at constants or hidden states, a model may reach another optimum.
-            is_new = support not in self.fits or self.problem.has_guesses
-            if is_new and self._charges(support) <= self._ceiling:
-                fit = self.adopt(_guessed(parent, landscape, support), limit)
-                if fit.score < limit:
-                    self.climb(fit)
+    def _prune(self, dense: Fit) -> None:
+        """Fit the best part of a dense model, and climb from it unless it is far behind."""
+        landscape = self._landscape(dense)
+        support = landscape.explore(landscape.eliminate(dense.support))
+        limit = self.best.score + FAR_MARGIN if self.fits else np.inf
+        # From another guess at constants or hidden states, a model may reach another optimum.
+        is_new = support not in self.fits or self.problem.has_guesses
+        if is_new and self._charges(support) <= self._ceiling:
+            fit = self.adopt(_guessed(dense, landscape, support), limit)
+            if fit.score < limit:
+                self.climb(fit)
 
     def _with_terms(self, fit: Fit, chosen: Iterable[int]) -> Fit:
         support, scaled = self.problem.unknowns.support(chosen), np.zeros(len(fit.scaled))

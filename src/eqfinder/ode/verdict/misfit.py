@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from eqfinder.model.model import Model
-from eqfinder.ode.joint.discrepancy import FLAW, is_white, largest_discrepancy
+from eqfinder.ode.joint.discrepancy import FLAW, is_steerable, is_white, largest_discrepancy
 from eqfinder.ode.joint.fit import Fit
 from eqfinder.ode.joint.forcing import Forcing
 from eqfinder.ode.joint.problem import Problem
@@ -15,6 +15,7 @@ from eqfinder.results import Doubt
 from eqfinder.terms.formatting import listed, percent
 
 RESOLVED = 10  # steps of the fit, or of a solver within one of those, that make a long way
+APART = 2.0  # spreads; two unrelated paths on one attractor differ by the root of that
 GENERAL_ADVICE = (
     "Terms may be missing: raise degree, or add terms, inputs or a hidden state. Noise that drifts "
     "slowly has the same effect."
@@ -75,9 +76,16 @@ def _large_miss(problem: Problem, fit: Fit, model: Model) -> str:
     follows = is_solution and largest_discrepancy(problem, fit) < judge.LARGE_MISS
     # Solving takes time, and on a fine grid such a fit has been solved already.
     is_fine = problem.grid.discrete or RESOLVED * model._posterior.step > problem.grid.h.max()
-    if follows and is_fine and (fit.noise < problem.sensors.spread / 2).all():
+    is_steered = problem.sensors.discrepant and is_steerable(problem, fit)
+    if follows and is_fine and not is_steered and (fit.noise < problem.sensors.spread / 2).all():
         return ""
     miss = judge.misfit(model)
-    if miss and follows and model._horizon and model._horizon[0] > RESOLVED * problem.grid.step:
-        return ""
-    return miss
+    return "" if miss and follows and _is_chaos(model, problem.grid.step) else miss
+
+
+def _is_chaos(model: Model, step: float) -> bool:
+    """Whether a solution follows the record for a while, and then keeps to the same region."""
+    solution, horizon = model._solution, model._horizon
+    if not (solution and horizon) or solution.diverges:
+        return False
+    return horizon[0] > RESOLVED * step and bool((solution.miss < APART * solution.spread).all())
