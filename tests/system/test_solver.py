@@ -148,3 +148,26 @@ def test_ctrl_c_stops_a_long_solution():
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, old)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="a process signals itself only there")
+def test_ctrl_c_is_silent_and_never_lost_wherever_it_lands(capfd):
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("only the main thread gets signals")
+    # So stiff that the solver spends much of its time in making Jacobians.
+    text = "y'' = 1000*(1 - y**2)*y' - y"
+    predict = predictor(text, np.array([0, 2e6]), accuracy=Accuracy(1e-4, 10**9))
+    before = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    old = signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        for delay in np.linspace(0.001, 0.01, 60):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                predict(2, 0)
+            assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, old)
+        signal.signal(signal.SIGINT, before)
+    assert capfd.readouterr() == ("", "")

@@ -10,6 +10,7 @@ import numpy as np
 
 from eqfinder.arrays import Array
 from eqfinder.data.steps import every_step
+from eqfinder.system.interrupts import interruptible
 from eqfinder.system.iteration import iterate
 from eqfinder.system.protocol import NO_ROW, Moments, Protocol
 from eqfinder.system.stops import Stop, find_stops, longest_step
@@ -68,6 +69,7 @@ class Course:
 class Solver:
     """Solves one system under the protocols of some runs. Threads may share it."""
 
+    @interruptible
     def __init__(self, system: System, protocols: Sequence[Protocol]) -> None:
         self.system, self.protocols = system, protocols
         if system.discrete:
@@ -84,6 +86,7 @@ class Solver:
         self._stacked: dict[int, tuple[Any, dict[str, Any]]] = {}
         self._integrator = lru_cache(KEPT_INTEGRATORS)(self._make_integrator)
 
+    @interruptible
     def solve(
         self,
         run: int,
@@ -215,11 +218,12 @@ class Solver:
             run()
             steps = buffer.stats()["nsteps"]
         except RuntimeError as error:
-            if "CV_RHSFUNC_FAIL" in str(error):  # all that is left of a Ctrl-C
+            if "CV_RHSFUNC_FAIL" in str(error):  # all that is left of any other signal
                 raise KeyboardInterrupt from None
             steps = buffer.stats()["nsteps"] + ROUGH.most_steps
         return found.reshape(len(shares), -1, len(state)).swapaxes(1, 2), steps
 
+    @interruptible
     def _make_integrator(
         self, width: int, shares: bytes, least_steps: int, accuracy: Accuracy
     ) -> Any:
