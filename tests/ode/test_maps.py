@@ -72,6 +72,11 @@ def test_noise_is_not_taken_for_kicks(logistic):
     assert np.std(logistic.states.ravel() - LOGISTIC) < 0.8 * logistic.noise_std[0]
 
 
+def test_a_state_on_the_wrong_side_of_the_fold_is_neither_a_kick_nor_a_misfit():
+    models = [fit("x[t+1] = r*x*(1 - x)", {"x": noisy(LOGISTIC, 0.2, seed)}) for seed in range(8)]
+    assert not any(model.diffusion.any() or "misfit" in codes(model) for model in models)
+
+
 def test_past_values_stand_in_for_a_state_that_was_not_measured():
     model = discover(noisy(HENON, 0.05), names=["x"], order=2, discrete=True)
     assert model.names == ("x", "x_lag1") and law(model, 1) == {"x": 1}

@@ -11,6 +11,7 @@ from scipy.special import chdtri, ndtri
 from eqfinder.arrays import TINY, Array
 from eqfinder.ode.joint.discrepancy import FALSE_ALARMS
 from eqfinder.ode.joint.fit import (
+    RIVAL_MARGIN,
     SLACK_COST,
     Fit,
     faint_slack,
@@ -66,6 +67,9 @@ def examine(problem: Problem, fit: Fit, view: Linearisation) -> Forcing:
     """Compare the fitted model errors with those that white forcing would leave."""
     absorbed = view.follow(fit.scaled[fit.free])[1].slack
     absorbed = np.where(problem.strained(fit.slack) & (absorbed > LEAST_ABSORBED), absorbed, 0)
+    if problem.grid.discrete and 0 < absorbed.max() < PROVEN_WHITE:
+        # A state on the wrong side of a fold needs a little slack too, which gains next to nothing.
+        absorbed *= without_slack(problem, fit).score > fit.score + RIVAL_MARGIN
     if not absorbed.any():
         return Forcing(absorbed, absorbed == 0, absorbed, absorbed > 0, absorbed > 0)
     errors, misses = view.errors_and_misses()
@@ -84,7 +88,10 @@ def examine(problem: Problem, fit: Fit, view: Linearisation) -> Forcing:
     ratio = power(errors[None]) / np.mean(draws, axis=0)
     freedom = np.minimum(2 * np.mean(draws, axis=0) ** 2 / np.var(draws, axis=0), MOST_FREEDOM)
     deviance = (freedom * (ratio - 1 - np.log(ratio))).sum(axis=1)
-    white = deviance < chdtri(len(octaves), COLOUR_ALARMS)
+    # Kicks are the rule in a map, so it takes more to doubt them.
+    white = deviance < chdtri(
+        len(octaves), FALSE_ALARMS if problem.grid.discrete else COLOUR_ALARMS
+    )
     white &= ~_is_repeated(errors * steady, problem.grid.stretches, absorbed)
     active, stds = absorbed > 0, np.zeros(len(absorbed))
     information = view.information(active, problem.sensors.learnt)

@@ -31,7 +31,7 @@ def about_solution(
     patterned = not random and (
         discrepant or forcing.is_evident.any() or not is_white(problem, fit)
     )
-    miss = _large_miss(problem, fit, model) if found and not random else ""
+    miss = _large_miss(problem, fit, forcing, model) if found and not random else ""
     cause = (
         likely_cause(problem, fit, names) if diagnose and (patterned or miss or not found) else ""
     )
@@ -70,9 +70,10 @@ def about_solution(
         )
 
 
-def _large_miss(problem: Problem, fit: Fit, model: Model) -> str:
+def _large_miss(problem: Problem, fit: Fit, forcing: Forcing, model: Model) -> str:
     """The verdict on the model's solution, unless only chaos parts that from the record."""
     is_solution = fit.converged and not problem.strained(fit.slack).any()
+    is_solution |= problem.grid.discrete and not forcing.is_evident.any()
     follows = is_solution and largest_discrepancy(problem, fit) < judge.LARGE_MISS
     # Solving takes time, and on a fine grid such a fit has been solved already.
     is_fine = problem.grid.discrete or RESOLVED * model._posterior.step > problem.grid.h.max()
