@@ -27,6 +27,7 @@ parts:
       - file: book/12-beyond-polynomials
       - file: book/13-written-equations
       - file: book/14-doses
+      - file: book/15-maps
   - caption: V. Fields
     numbered: 1
     chapters:
