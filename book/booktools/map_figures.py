@@ -25,7 +25,7 @@ def record_and_pairs(y):
 def bias(y, cubic):
     """The mean of what follows each reading, with the true map and the fitted cubic."""
     fig, ax = plt.subplots(figsize=(6.4, 3.2))
-    ax.plot(y[:1500], y[1:1501], **points("data", markersize=2, alpha=0.5))
+    ax.plot(y[:1500], y[1:1501], **points("data", markersize=2, alpha=0.5, label=None))
     x = np.linspace(0.04, 1.08, 100)
     ax.plot(x, 3.8 * x * (1 - x), **line("truth", linewidth=1, label="true map"))
     fitted = np.polynomial.polynomial.polyval(x, cubic)
@@ -43,8 +43,8 @@ def cobweb(fig, r):
     one, other = (iterate(lambda x: r * x[-1] * (1 - x[-1]), [x], 50) for x in (0.1, 0.1001))
     x, corners = np.linspace(0, 1, 100), np.repeat(one, 2)
     left.plot(x, r * x * (1 - x), **line("truth", linewidth=1))
-    left.plot(x, x, color="0.6", lw=0.8)
-    left.plot(corners[:-1], corners[1:], color=COLOURS[0], lw=0.6)
+    left.plot(x, x, color="0.6", lw=0.8, ls="-")
+    left.plot(corners[:-1], corners[1:], color=COLOURS[0], lw=0.6, ls="-")
     left.set(xlabel="$x_k$", ylabel="$x_{k+1}$", xlim=(0, 1), ylim=(0, 1))
     right.plot(other, ".--", color=COLOURS[1], lw=0.7)
     right.plot(one, ".-", color=COLOURS[0], lw=0.7)

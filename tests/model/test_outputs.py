@@ -151,3 +151,41 @@ def test_a_version_2_file_with_a_form_and_random_forcing_still_opens():
     band = model.forecast([2, 14])
     inside, after = (band.upper - band.lower)[:, 0]
     assert after > 10 * inside > 0 and r"\dot{W}" in model.to_latex()
+
+
+def test_a_version_3_file_with_jumps_still_opens():
+    """The fixture is kept for good: never write it again.
+
+    It holds a fit of doses of 100 at t = 0, 12 and 24, with V = 10 and k = 0.15.
+    """
+    model = eqfinder.load(FIXTURES / "model-version-3-jumps.json")
+    assert "x += dose" in str(model) and np.isfinite(model.log_likelihood)
+    amounts = model.simulate([0], [0, 12, 24], inputs={"dose": [100, 50, np.nan]})[:, 0]
+    kept = np.exp(-0.15 * 12)
+    np.testing.assert_allclose(amounts, [0, 100 * kept, (100 * kept + 50) * kept], rtol=0.05)
+    band = model.forecast([14], of="conc")
+    assert band.lower < 10 * (np.exp(-0.15 * 14) + np.exp(-0.15 * 2)) < band.upper
+
+
+def test_a_version_3_file_with_a_map_still_opens():
+    """The fixture is kept for good: never write it again.
+
+    It holds a fit of N[t+1] = 2*N*exp(-0.005*N[t-1]), with kicks of 15%, counted in 1950 to 2009.
+    """
+    model = eqfinder.load(FIXTURES / "model-version-3-map.json")
+    assert model.discrete and model.names == ("N", "N_lag1") and model.noise_model == "counts"
+    np.testing.assert_allclose(model.rhs(0, [150, 100]), [300 * np.exp(-0.5), 150], rtol=0.1)
+    assert "in proportion" in str(model) and "Time is in years" in str(model)
+    band = model.forecast(["2010-01-01"])
+    expected = model.rhs(0, model.states[-1])
+    assert (band.lower[0] < expected).all() and (expected < band.upper[0]).all()
+
+
+@pytest.mark.parametrize("form", ["frame", "dict", "list of dicts"])
+def test_score_finds_the_run_column_in_any_table(form):
+    runs = [{"t": T, "x": start * DECAY, "flask": [k] * len(T)} for k, start in enumerate((1, 3))]
+    frame = pd.concat(map(pd.DataFrame, runs)).sort_values("t")  # no clock starts again
+    model = eqfinder.fit("x' = -k*x", frame.assign(x=noisy(frame.x.to_numpy())), run="flask")
+    columns = frame.to_dict("list")
+    table = {"frame": frame, "dict": columns, "list of dicts": [columns, columns]}[form]
+    assert model.score(table) > 0.999

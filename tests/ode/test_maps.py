@@ -24,13 +24,13 @@ def noisy(x, share, seed=0):
     return x + share * x.std(axis=0) * np.random.default_rng(seed).normal(size=x.shape)
 
 
-def ricker_counts(seed=0, r=2.6):
+def ricker_counts(seed=0, r=2.6, capacity=200, count=100):
     rng = np.random.default_rng(seed)
 
     def step(x, _):
-        return x[-1] * np.exp(r * (1 - x[-1] / 200) + rng.normal(0, 0.15))
+        return x[-1] * np.exp(r * (1 - x[-1] / capacity) + rng.normal(0, 0.15))
 
-    return rng.poisson(iterated(step, [100], 100)).astype(float)
+    return rng.poisson(iterated(step, [capacity / 2], count)).astype(float)
 
 
 def law(model, state=0):
@@ -273,9 +273,22 @@ def test_a_written_population_has_both_kicks_and_counts(r):
     assert model.noise_model == "counts" and 20 < model.diffusion[0] < 50 and not model.warnings
 
 
+def test_kicked_populations_may_differ_in_a_constant(tmp_path):
+    sizes = np.array([120, 200, 300, 450])
+    runs = [{"N": ricker_counts(seed, 2.3, size, 60)} for seed, size in enumerate(sizes)]
+    fit("N[t+1] = N*exp(r*(1 - N/K))", runs, vary="K").save(tmp_path / "sites.json")
+    model = eqfinder.load(tmp_path / "sites.json")
+    assert (np.abs(model.by_run.K - sizes) < 3 * model.by_run.K_std).all() and not model.warnings
+    assert model.constants["K"].value == pytest.approx(sizes.mean(), rel=0.03)
+    assert model.constants["K"].std == pytest.approx(sizes.std(ddof=1) / 2, rel=0.1)
+    for run, size in enumerate(sizes):  # in the long run, Ricker's mean is its capacity
+        assert model.forecast([100, 101], run=run).mean.mean() == pytest.approx(size, rel=0.1)
+
+
 def test_a_hidden_logarithm_read_as_counts_with_many_zeros():
     rng = np.random.default_rng(0)
-    z = iterated(lambda z, _: z[-1] + 3.8 - np.exp(z[-1]) + rng.normal(0, 0.3), [0], 100)
+    # Rounded, or chaos would make the record depend on the last digit of exp.
+    z = iterated(lambda z, _: round(z[-1] + 3.8 - np.exp(z[-1]) + rng.normal(0, 0.3), 6), [0], 100)
     table = {"y": rng.poisson(10 * np.exp(z))}
     model = fit("z[t+1] = z + r - exp(z); y = share*exp(z)", table, noise="counts")
     assert [e.value for e in model.constants.values()] == pytest.approx([3.8, 10], rel=0.1)

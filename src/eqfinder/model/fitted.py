@@ -157,7 +157,7 @@ class Fitted:
     _inline: tuple[str, ...] = ()  # constants that the user never named, and so sees as numbers
     _bounds: dict[str, Interval] = field(default_factory=dict)  # of constants and states
     _spreads: dict[str, float] = field(default_factory=dict)  # of the constants that vary by run
-    # Those of them whose logarithms are Gaussian; a file of version 2 does not say.
+    # Those of them whose logarithms are Gaussian; None from the joint fit, or a file of version 2.
     _by_factors: tuple[str, ...] | None = ()
     alternatives: tuple["Fitted", ...] = ()
 

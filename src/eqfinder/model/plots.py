@@ -27,7 +27,7 @@ def plot_model(model: Fitted, solution: Solution | None, horizon: Horizon) -> "F
     import matplotlib.pyplot as plt
 
     read = model._system.measured
-    unseen = [j for j in range(len(model.names)) if j not in read]
+    unseen = [j for j in range(len(model.names)) if j not in (*read, *model._system.pasts)]
     heights = [2.4, 1] * len(read) + [1.6] * len(unseen)
     figure = plt.figure(figsize=(9, 1.2 + 0.72 * sum(heights)), layout="constrained")
     grid = figure.add_gridspec(len(heights), 2, width_ratios=(2.6, 1), height_ratios=heights)

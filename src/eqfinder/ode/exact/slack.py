@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from eqfinder.arrays import Array, rms
 from eqfinder.data.noise import StatedNoise
@@ -23,6 +24,7 @@ from eqfinder.ode.joint.unknowns import Constant, Support
 from eqfinder.ode.runs import split_runs
 from eqfinder.ode.search.inference import infer
 from eqfinder.ode.summary import summarise
+from eqfinder.results import Estimate
 from eqfinder.system.solver import PRECISE, Scale
 from eqfinder.system.system import System, renumbered
 from eqfinder.terms.expressions import Tree, add_up, substitute, unparse
@@ -96,8 +98,11 @@ def joint_model(task: Task, starts: Starts, values: Array, sizes: Array) -> Mode
     priors = _priors(separate, constants, starts, by_factors=False)
     record, spec = _posed(separate, sizes, priors, searched=system.variables[: system.clock])
     found = summarise(record, spec, infer(split_runs(record, spec.noise), spec, task.report))
-    rivals = tuple(_as_written(task, separate, rival) for rival in found.alternatives)
-    return replace(_as_written(task, separate, found), alternatives=rivals)
+    best, *rivals = (
+        _with_runs(task, one, _as_written(task, separate, one))
+        for one in (found, *found.alternatives)
+    )
+    return replace(best, alternatives=tuple(rivals))
 
 
 def written_terms(system: System) -> tuple[dict[str, Tree], Array]:
@@ -260,6 +265,44 @@ def _as_written(task: Task, separate: Task, model: Model) -> Model:
             constant_root=model._posterior.constant_root[:, kept],
         ),
         _bounds={name: model._bounds[name] for name in constants},
+    )
+
+
+def _with_runs(task: Task, separate: Model, model: Model) -> Model:
+    """The model with each run's own constants, and their mean for the common value.
+
+    Each run was fitted on its own, so none borrows from the others as in the exact fit.
+    """
+    if not task.vary:
+        return model
+    posterior, runs, v = model._posterior, len(task.trace.rows), len(task.vary)
+    own = [[f"{name} in run {run}" if run else name for name in task.vary] for run in range(runs)]
+    places = np.array([[list(separate.constants).index(name) for name in row] for row in own])
+    values, errors = separate._parameters()[places], separate._posterior.constant_root[:, places]
+    k, scatter = len(errors), values.var(axis=0, ddof=1)
+    spreads = np.sqrt(np.maximum(scatter - (errors**2).sum(axis=0).mean(axis=0), 0))
+    # One more white number for each constant stands for the luck of the runs that were drawn.
+    root, constants = np.pad(posterior.constant_root, ((0, v), (0, 0))), dict(model.constants)
+    for c, name in enumerate(task.vary):
+        column = root[:, list(constants).index(name)]
+        column[:k], column[k + c] = errors[..., c].mean(axis=1), spreads[c] / runs**0.5
+        mean, std = float(values[:, c].mean()), float(np.linalg.norm(column))
+        reach = std * float(stdtrit(runs - 1, 0.975))
+        constants[name] = Estimate(mean, std, mean - reach, mean + reach)
+    state_root = np.pad(np.insert(posterior.state_root, [k] * v, 0, 1), ((0, 0), (0, v), (0, v)))
+    state_root[:, :k, -v:] = errors.swapaxes(0, 1)
+    return replace(
+        model,
+        constants=constants,
+        _spreads=dict(zip(task.vary, spreads.tolist(), strict=True)),
+        _by_factors=None,
+        _posterior=replace(
+            posterior,
+            coefficient_root=np.pad(posterior.coefficient_root, ((0, v), (0, 0), (0, 0))),
+            constant_root=root,
+            state=np.c_[posterior.state, values],
+            state_root=state_root,
+        ),
     )
 
 
