@@ -19,7 +19,8 @@ def stepped(t):
         (np.delete(np.arange(30) * 0.1, [3, 4, 17]), 0.1),
         (1.7e9 + 60 * np.arange(30), 60),
         (np.round(2000 + np.arange(48) / 12, 3), 1 / 12),
-        (np.r_[0, 1, 2, 3, np.arange(5, 60, 2)], 1),
+        (np.r_[0, 1, 2, 3, np.arange(5, 60, 2)] / 2, 0.5),
+        ([0, 1, 2, 4, 8, 12, 16, 20, 28], 1),
         (np.random.default_rng(0).permutation(30) * 7, 7),
     ],
 )

@@ -122,6 +122,19 @@ def test_a_quarter_of_the_readings_may_be_missing():
     assert np.std(model.states - LOGISTIC) < 0.1 * LOGISTIC.std()
 
 
+def test_a_long_pause_parts_the_record():
+    y, t = noisy(np.r_[LOGISTIC[100:], LOGISTIC[:100]], 0.05), np.r_[0:100, 5000:5100]
+    model = discover(y, t, names=["x"], discrete=True)
+    assert law(model) == pytest.approx({"x": 3.8, "x**2": -3.8}, rel=0.01) and not model.warnings
+    assert "steps ahead" in str(model) and model.forecast([50, 5100]).mean.shape == (2, 1)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_map_at_rest_stays_at_its_level(noise):
+    model = discover(np.random.default_rng(0).normal(100, noise, 60), discrete=True)
+    assert model.simulate([100], np.arange(5))[:, 0] == pytest.approx(100, abs=1)
+
+
 def test_blunders_within_the_range_are_not_taken_for_kicks():
     y, rows = noisy(LOGISTIC, 0.05), [40, 60, 130, 170]
     y[rows] += 0.4 * np.sign(0.6 - y[rows])

@@ -79,6 +79,8 @@ def _usual(gaps: Array) -> float:
     """The step: the shortest gap that is common, made exact by all that are multiples of it."""
     if not len(gaps):
         return 1.0
+    if gaps.min() == 1 and not (gaps % 1).any():  # however seldom, as in 0, 1, 2, 4, 8, 16
+        return 1.0
     step = np.quantile(gaps, 1 / 4, method="higher")
     if len(gaps) > COMMON and np.ptp(shortest := np.sort(gaps)[:COMMON]) <= ROUNDING * shortest[0]:
         is_common = np.abs(step / shortest[0] - np.rint(step / shortest[0])) < 2 * ROUNDING

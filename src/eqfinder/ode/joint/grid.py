@@ -125,23 +125,27 @@ def transfer(states: Array, old: Grid, new: Grid) -> Array:
 
 def _steps(runs: Sequence[Run]) -> Grid:
     """A node at every step of a map. Nothing lies between two, so "between" is the earlier one."""
-    samples, drives, steady, first = [], [], [], [0]
-    for run in runs:
-        times, own = (place(run.t, run.t.min(), run.step) for place in (every_step, count_steps))
+    counts = [count_steps(run.t, run.t.min(), run.step) for run in runs]
+    gaps = [np.diff(np.unique(own)) for own in counts]
+    pause = PAUSE * np.percentile(np.concatenate(gaps), 95, method="higher")
+    samples, drives, joined, steady, first = [], [], [], [], [0]
+    for run, own, gap in zip(runs, counts, gaps, strict=True):
+        kept = np.union1d(own, np.flatnonzero(np.repeat(gap <= pause, gap)))
+        times = every_step(run.t, run.t.min(), run.step)[kept]
         signals = [interpolate(run.t, u, held=k in run.held) for k, u in enumerate(run.inputs.T)]
         drives.append(np.array([*(signal(times) for signal in signals), times]))
-        known = np.arange(len(times)) < len(times) - 1
-        for k, u in enumerate(run.inputs.T):
+        joined.append(known := np.append(np.diff(kept) == 1, False))
+        for k, u in enumerate(run.inputs.T):  # a rough input could be anything between its rows
             if k not in run.held and not is_resolved([u[np.argsort(run.t, kind="stable")]]):
-                known &= np.isin(np.arange(len(times)), own[np.isfinite(u)])
+                known = known & np.isin(kept, own[np.isfinite(u)])
         steady.append(known)
-        samples.append(first[-1] + own)
+        samples.append(first[-1] + np.searchsorted(kept, own))
         first.append(first[-1] + len(times))
-    drive, last = np.hstack(drives), np.array(first[1:]) - 1
+    drive = np.hstack(drives)
     return Grid(
         t=drive[-1],
-        h=1.0 - np.isin(np.arange(last[-1]), last),
-        last=last,
+        h=1.0 * np.concatenate(joined)[:-1],
+        last=np.array(first[1:]) - 1,
         node=np.concatenate(samples),
         y=np.concatenate([run.y for run in runs]).T.copy(),
         drive=drive,

@@ -110,7 +110,7 @@ def _conclude(inquiry: Inquiry, report: Report) -> Inference:
         search, noise_gain = _use_skew(search, report)
     landscape = search.finish()
     problem, fits = search.problem, sorted(search.fits.values(), key=lambda fit: fit.score)
-    if _never_moves(problem, fits[0]):
+    if not problem.grid.discrete and _never_moves(problem, fits[0]):  # a map at rest needs a term
         bare = problem.unknowns.support()
         scaled = fits[0].scaled * np.isin(np.arange(len(problem.unknowns)), bare)
         fits = [search.adopt(replace(fits[0], support=bare, scaled=scaled))]
