@@ -8,7 +8,8 @@ true coefficients, and takes the nearest fit from a grid of thresholds, ridges a
 Ricker's map its library then also holds the true term, with the true constant inside.
 
 The treatment of kicks, gaps and blunders was worked out with the logistic and Ricker's map in view,
-on other seeds than these. No prior on the terms was changed for maps.
+mostly on other seeds than these. The rule for when faint slack counts as kicks was changed after a
+first run of this study had shown false warnings. No prior on the terms was changed for maps.
 """
 
 import time
