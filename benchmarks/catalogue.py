@@ -17,6 +17,7 @@ import numpy as np
 from eqfinder.datasets import systems
 from eqfinder.datasets.noise import add_noise
 from eqfinder.datasets.systems import System
+from eqfinder.terms import polynomial_terms
 
 SAMPLES = 1000  # in a system's whole duration
 
@@ -112,6 +113,12 @@ def terms_of(model):
     if isinstance(model, System):
         return {(state, term) for state, terms in model.equations.items() for term in terms}
     return {(model.names[j], model.terms[i]) for j, i in np.argwhere(model.coefficients)}
+
+
+def degree_of(system):
+    """The lowest degree whose polynomials hold all of a system's terms."""
+    own = set(system.terms.labels)
+    return next(d for d in (1, 2, 3) if own <= set(polynomial_terms(system.names, d).labels))
 
 
 def measure(name, noise, samples=SAMPLES, seed=0):

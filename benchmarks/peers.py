@@ -13,6 +13,7 @@ from functools import lru_cache, partial
 import numpy as np
 import pysindy as ps
 import sklearn
+from catalogue import degree_of
 
 from eqfinder.papers.derivatives import finite_difference, savitzky_golay
 from eqfinder.papers.sindy import sindy
@@ -61,11 +62,7 @@ def compare(system, t, y, seed):
 
     In a last row, "PySINDy", each equation takes the best of PySINDy's three tuned forms.
     """
-    degree = next(
-        d
-        for d in (1, 2, 3)
-        if set(system.terms.labels) <= set(polynomial_terms(system.names, d).labels)
-    )
+    degree = degree_of(system)
     terms = polynomial_terms(system.names, degree)
     truth, step = system.coefficients(terms), t[1] - t[0]
     rows, tuned, finalists = [], {}, [[] for _ in truth]

@@ -2,13 +2,14 @@
 
     python benchmarks/speed.py --fresh
 
-Writes results/speed.csv and results/lorenz_ladder.csv. Times are CPU seconds, so limit the linear
-algebra to one thread.
+Writes results/speed_catalogue.csv, results/speed.csv and results/lorenz_ladder.csv. Times are CPU
+seconds, so limit the linear algebra to one thread.
 """
 
 import resource
 import sys
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from itertools import product
@@ -16,7 +17,7 @@ from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
-from catalogue import terms_of
+from catalogue import CATALOGUE, degree_of, measure, terms_of
 from study import RESULTS, command_line, run_study
 
 from eqfinder import discover
@@ -24,7 +25,7 @@ from eqfinder.datasets.noise import add_noise
 from eqfinder.datasets.systems import LORENZ, System
 
 LORENZ_NOISE = 0.1
-DRAWS = 9  # of Lorenz, for the median times
+NOISES = (0.001, 0.01, 0.05, 0.2, 0.4)  # at which each system of the catalogue is timed
 
 
 def lorenz(noise, seed=0, samples=1001):
@@ -62,26 +63,26 @@ def ladder_trial(noise, seed):
 
 
 def beside_pysindy():
-    """Median times on Lorenz, the three methods taking turns, each with no settings."""
+    """Times on the catalogue, the three methods taking turns. PySINDy is told the degree."""
     import pysindy as ps
 
-    def seconds(optimiser, t, y):
-        began = time.process_time()
-        ps.SINDy(optimiser, ps.PolynomialLibrary(2), ps.SmoothedFiniteDifference()).fit(y, t=t)
+    def seconds(optimiser, system, t, y):
+        library = ps.PolynomialLibrary(degree_of(system))
+        with warnings.catch_warnings(action="ignore"):  # of thresholds that leave no term
+            began = time.process_time()
+            ps.SINDy(optimiser, library, ps.SmoothedFiniteDifference()).fit(y, t=t)
         return time.process_time() - began
 
-    draws = []
-    for seed in range(DRAWS):
-        t, y = lorenz(LORENZ_NOISE, seed)
-        bagging = ps.EnsembleOptimizer(ps.STLSQ(), bagging=True)
-        ours = fit(LORENZ, t, y)
-        draws.append(ours | {"bagged": seconds(bagging, t, y), "one": seconds(ps.STLSQ(), t, y)})
-    median = pd.DataFrame(draws).median()
-    return [
-        {"case": "Lorenz", "seconds": median.seconds, "exact": min(d["exact"] for d in draws)},
-        {"case": "PySINDy ensemble", "seconds": median.bagged},
-        {"case": "PySINDy STLSQ", "seconds": median.one},
-    ]
+    rows = []
+    for name, noise in product(CATALOGUE, NOISES):
+        record = CATALOGUE[name].system, *measure(name, noise)
+        times = {
+            "discover": fit(*record)["seconds"],
+            "ensemble": seconds(ps.EnsembleOptimizer(ps.STLSQ(), bagging=True), *record),
+            "stlsq": seconds(ps.STLSQ(), *record),
+        }
+        rows.append({"system": name, "noise": noise} | times)
+    return pd.DataFrame(rows)
 
 
 def in_new_process(case, *record):
@@ -92,14 +93,13 @@ def in_new_process(case, *record):
 
 
 def timings():
-    rows = beside_pysindy()
+    rows = []
     for samples in (1_000, 10_000, 100_000):
         record = lorenz(LORENZ_NOISE, samples=samples)
         rows.append(in_new_process(f"{samples} samples", LORENZ, *record))
     for states in (10, 30):
         rows.append(in_new_process(f"Lorenz-96 with {states} states", *lorenz_96(states)))
-    table = pd.DataFrame(rows)
-    return table.assign(over_lorenz=table.seconds / table.seconds[0])
+    return pd.DataFrame(rows)
 
 
 def _fit_with_memory(system, t, y):
@@ -124,9 +124,10 @@ def main():
         ladder = run_study("lorenz_ladder", ladder_trial, ["noise", "seed"], cases, options)
         print(ladder.groupby("noise").exact.agg(["sum", "count"]))
     if options.part != "ladder":
-        table = timings()  # never resumed or shared out: a ratio needs one machine and one run
-        table.to_csv(RESULTS / "speed.csv", index=False, float_format="%.4g")
-        print(table.round(3).to_string(index=False))
+        # Never resumed or shared out: a ratio needs one machine and one run.
+        for name, table in (("speed_catalogue", beside_pysindy()), ("speed", timings())):
+            table.to_csv(RESULTS / f"{name}.csv", index=False, float_format="%.4g")
+            print(table.round(3).to_string(index=False))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The tables of benchmarks/compare.py and forms.py, and chapter 22's figures of them."""
+"""The tables of benchmarks/compare.py, flaws.py and forms.py, and chapter 22's figures of them."""
 
 import runpy
 
@@ -40,11 +40,7 @@ def discover_fits():
 
 def all_fits():
     """A row for each method on each record that all have fitted; "PySINDy" is its best form."""
-    peers = _read("compare_peers")
-    forms = peers[peers.method.isin(FORMS) & (peers.tuned == 0)].sort_values(["wrong", "error"])
-    best = forms.drop_duplicates(KEYS).assign(method="PySINDy")  # the tuned one has its own rows
-    peers = pd.concat([peers, best])
-    peers["method"] += np.where(peers.tuned, ", tuned", ", defaults")
+    peers = _peer_fits("compare_peers", KEYS)
     ours = _read("compare_discover").merge(peers[KEYS].drop_duplicates())
     return pd.concat([ours.assign(method="discover"), peers], join="inner", ignore_index=True)
 
@@ -65,6 +61,12 @@ def form_fits():
         parts.append(peer.assign(method=name + np.where(peer.tuned, ", tuned", ", defaults")))
     fits = pd.concat(parts, ignore_index=True)
     return fits.assign(right=fits.error < RIGHT, set_aside=fits.system.isin(SET_ASIDE))
+
+
+def flaw_fits():
+    """A row for each method on each flawed record; "PySINDy" is its best form."""
+    ours = _read("flaws_discover").assign(method="discover")
+    return pd.concat([ours, _peer_fits("flaws_peers", ["system", "flaw"])], ignore_index=True)
 
 
 def inclusions(fits):
@@ -116,6 +118,14 @@ def plot_reliability(ax, stated, right, counts):
     errors = np.maximum([share - low, high - share], 0)
     ax.errorbar(stated, share, errors, clip_on=False, **points("discover"))
     ax.set(xlabel="stated probability", xlim=(0, 1), ylim=(0, 1), aspect="equal")
+
+
+def _peer_fits(study, keys):
+    peers = _read(study)
+    forms = peers[peers.method.isin(FORMS) & (peers.tuned == 0)].sort_values(["wrong", "error"])
+    best = forms.drop_duplicates(keys).assign(method="PySINDy")  # the tuned one has its own rows
+    peers = pd.concat([peers, best])
+    return peers.assign(method=peers.method + np.where(peers.tuned, ", tuned", ", defaults"))
 
 
 def _read(name):
