@@ -145,6 +145,7 @@ class Summary:
             noise, left_over = np.transpose(
                 [(own.white, own.discrepancy) for own in spectra(problem, fit)]
             )
+            noise = noise * inference.noise_gain
         # Skew sharpens where the noise's peak lies, but the offset is its mean.
         of_mean = fit.noise * np.sqrt(
             (inference.noise_gain**2 - 1) / problem.sensors.counts.clip(1)
