@@ -144,7 +144,10 @@ def _draw_values(ax: Any, model: Fitted) -> None:
         rows.append((f"{name} = {with_error(e.value, e.std)[0]}", e.value, e.low, e.high))
     for place, (_, value, low, high) in enumerate(rows):
         ax.plot(
-            np.clip(np.array([low, high]) / (value or np.nan), -3, 5), [place, place], color=FIT
+            np.clip(np.array([low, high]) / (value or np.nan), -3, 5),
+            [place, place],
+            "-",
+            color=FIT,
         )
     ax.plot(np.ones(len(rows)), range(len(rows)), "o", color=FIT)
     ax.set_yticks(range(len(rows)), [_folded(row[0]) for row in rows], parse_math=False)
