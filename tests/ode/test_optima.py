@@ -311,3 +311,19 @@ def test_score_keeps_a_written_start():
     expected = 1 - np.mean(y**2) / np.var(2 * y)
     assert fixed.score(2 * y, T) == pytest.approx(expected, abs=0.01)
     assert free.score(2 * y, T) > 0.999
+
+
+@pytest.mark.parametrize("turn", [2, -2])
+def test_a_cycle_whose_constant_is_negative(turn):
+    def rates(s, _):
+        growth = 0.2 - s @ s
+        return [growth * s[0] - turn * s[1], growth * s[1] + turn * s[0]]
+
+    t = np.linspace(0, 20, 201)
+    a, b = jitter(odeint(rates, [0.02, 0], t), 0.015).T
+    equations = """
+        a' = (growth - brake*(a**2 + b**2))*a - (turn + shear*(a**2 + b**2))*b
+        b' = (growth - brake*(a**2 + b**2))*b + (turn + shear*(a**2 + b**2))*a
+    """
+    model = eqfinder.fit(equations, {"t": t, "a": a, "b": b})
+    assert model.constants["turn"].value == pytest.approx(turn, rel=0.02) and not model.warnings

@@ -144,6 +144,9 @@ class Contest:
         """The joint fit, whose states need not solve the equations until they are on the data."""
         if not self._leaves_noise():
             self._propose_jointly(self._starts)
+        if self.chaotic is None and not self._leaves_noise() and self._sees_all:
+            # Steps by factors never change a sign, and with every state in view they need not.
+            self._propose_jointly(self._starts, keep_signs=False)
         if self.chaotic is None and not self._leaves_noise():
             # A smoother takes a signal with few samples in each cycle for noise.
             rough = Starts(self._task, rough=True)
@@ -151,11 +154,11 @@ class Contest:
                 self._propose_jointly(rough)
                 self._paces.append(rough)
 
-    def _propose_jointly(self, starts: Starts) -> None:
+    def _propose_jointly(self, starts: Starts, *, keep_signs: bool = True) -> None:
         if not slack.can_take(self._task.system):
             return
         with suppress(ValueError, np.linalg.LinAlgError):
-            proposal = slack.propose(self._task, starts)
+            proposal = slack.propose(self._task, starts, keep_signs=keep_signs)
             if proposal.follows and slack.is_chaotic(self._task, proposal):
                 self.chaotic = proposal
                 return

@@ -50,11 +50,16 @@ def can_take(system: System) -> bool:
 
 
 def propose(
-    task: Task, starts: Starts, guess: Array | None = None, ladder: Sequence[float] = LADDER
+    task: Task,
+    starts: Starts,
+    guess: Array | None = None,
+    ladder: Sequence[float] = LADDER,
+    *,
+    keep_signs: bool = True,
 ) -> Proposal:
     """Fit with much slack and then ever less. Unlike shooting, that has few false optima."""
     constants = (starts.nominal if guess is None else guess)[0, : len(task.system.constants)]
-    priors = _priors(task, constants, starts, by_factors=not task.open)
+    priors = _priors(task, constants, starts, by_factors=keep_signs and not task.open)
     record, spec = _posed(task, starts.sizes.states, priors)
     grid = make_grid(split_runs(record, spec.noise), parts=2)
     y = np.where(np.isfinite(grid.y), grid.y, np.nanmean(grid.y, axis=1)[:, None])
