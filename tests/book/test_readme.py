@@ -37,8 +37,17 @@ def test_the_other_figures_are_the_stored_ones():
     assert f"cover {right.covered.sum() / right.terms.sum():.0%} of" in PROSE
     forms = comparison.form_fits().query("set_aside").groupby("method").right
     assert f"right in {forms.sum()['discover']} of {forms.size()['discover']} fits" in PROSE
-    assert f"does in {forms.sum()['PySINDy, tuned']}." in PROSE
-    seconds = pd.read_csv(RESULTS / "speed.csv", index_col="case").seconds
-    for peer, words in {"ensemble": "PySINDy's ensemble", "STLSQ": "its plain"}.items():
-        ratio = number(seconds["Lorenz"] / seconds[f"PySINDy {peer}"])
+    for peer in ("PySINDy, tuned", "Operon, tuned"):
+        assert f" in {forms.sum()[peer]} of {forms.size()[peer]}" in PROSE
+    flaws = comparison.flaw_fits().groupby("method").exact
+    assert f"exact in {flaws.sum()['discover']} of {flaws.size()['discover']} records" in PROSE
+    assert (
+        "in {} at its defaults, and in {} when".format(
+            *flaws.sum()[["PySINDy, defaults", "PySINDy, tuned"]]
+        )
+        in PROSE
+    )
+    times = pd.read_csv(RESULTS / "speed_catalogue.csv")
+    for peer, words in {"ensemble": "PySINDy's ensemble", "stlsq": "its plain"}.items():
+        ratio = number((times.discover / times[peer]).median())
         assert f" {ratio} times as long as {words}" in PROSE
