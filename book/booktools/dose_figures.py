@@ -36,9 +36,9 @@ def scan(fig, day, counts, expected, onsets, costs, onset, cost):
 def infants(table, model):
     """The first infants' readings, with the fitted concentration and its band."""
     fig, axes = plt.subplots(2, 3, sharex=True, sharey=True, figsize=(6.4, 3.8))
-    for run, (ax, (_, rows)) in enumerate(zip(axes.flat, table.groupby("Subject"), strict=False)):
+    for ax, (subject, rows) in zip(axes.flat, table.groupby("Subject"), strict=False):
         t = np.union1d(rows.time, rows.time[rows.time < rows.time.max()] + INSTANT)
-        band = model.forecast(t, run=run, of="conc")
+        band = model.forecast(t, run=str(subject), of="conc")
         ax.fill_between(t, band.lower[:, 0], band.upper[:, 0], alpha=0.25, lw=0)
         ax.plot(t, band.mean, **line("discover", lw=1.2))
         ax.plot(rows.time, rows.conc, **points("data", color="black", markersize=7))

@@ -60,10 +60,10 @@ def profile(t, measured, rates, excess, best, std):
 def subjects(table, model):
     """Each subject's concentrations, with the fitted course."""
     fig, axes = plt.subplots(3, 4, sharex=True, sharey=True, figsize=(6.4, 4.2))
-    for run, (ax, (who, rows)) in enumerate(zip(axes.flat, table.groupby("Subject"), strict=True)):
+    for ax, (who, rows) in zip(axes.flat, table.groupby("Subject"), strict=True):
         t = np.linspace(0, rows.Time.max() ** 0.5, 60)[:-1] ** 2
         ax.plot(rows.Time, rows.conc, **points("data", color="black", markersize=4, zorder=3))
-        ax.plot(t, model.forecast(t, run=run, of="conc").mean, **line("discover"))
+        ax.plot(t, model.forecast(t, run=str(who), of="conc").mean, **line("discover"))
         ax.text(0.95, 0.85, who, transform=ax.transAxes, ha="right")
     fig.supxlabel("hours since the dose", fontsize="medium")
     fig.supylabel("concentration (mg/L)", fontsize="medium")

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eqfinder import example, read_table
+from eqfinder import example, fit, read_table
 from eqfinder.data.tables import sources
 from eqfinder.data.tables.cells import TableError
 
@@ -246,3 +246,11 @@ def test_the_reader_answers_or_raises_its_own_error(tmp_path_factory, content):
         assert ";" in str(error)  # what was found, and then the remedy
     else:
         assert table.size and not table.index.hasnans and not np.isinf(table.to_numpy()).any()
+
+
+@pytest.mark.parametrize(("cell", "flag"), [("<0.5", "Hare=0.5:"), (">= 90", "Hare=:90")])
+def test_a_cell_beyond_a_limit_is_told_to_declare_it(read, cell, flag):
+    with pytest.raises(ValueError, match=f"line 2, .* a sensor's limit.*--limits {flag}$"):
+        read(CLEAN.replace("30.0", cell))
+    with pytest.raises(ValueError, match=f"row 1 .* a sensor's limit.*--limits {flag}$"):
+        fit("Hare' = -k*Hare", {"t": [0, 1], "Hare": [1, cell]})

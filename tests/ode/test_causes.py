@@ -122,3 +122,15 @@ def test_error_bars_that_are_too_small_are_named(stated, expected):
 def test_only_noise_is_called_noise():
     y = np.random.default_rng(0).normal(size=200)
     assert "look like noise" in message(discover(y, 1.0, degree=3), "no-equations")
+
+
+def test_a_setting_that_is_taken_for_a_state_is_named():
+    t = np.arange(0, 60, 0.5)
+    edges, levels = np.array([0, 20, 40]), np.array([0.6, 1, 0.3])
+    h = -np.expm1(-0.2 * np.maximum(t[:, None] - edges, 0)) @ np.diff(levels, prepend=0)
+    table = {
+        "t": t,
+        "h": np.random.default_rng(0).normal(h, 0.01),
+        "u": levels[t.astype(int) // 20],
+    }
+    assert "(--inputs u)" in str(discover(table, degree=1).warnings)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import codes, found, noisy, predator_prey, solve
+from scipy import stats
 from scipy.integrate import solve_ivp
 from scipy.optimize import brentq, least_squares
 
@@ -386,3 +387,57 @@ def test_an_interval_that_there_is_no_time_to_trace_is_symmetric_and_says_so(mon
     k, (doubt,) = model.constants["k"], model.warnings
     assert k.high - k.value == pytest.approx(k.value - k.low)
     assert doubt.code == "not-converged" and "intervals of k" in doubt.message
+
+
+def subjects(rates, level=0.0):
+    """Decays from 5 above a level, labelled from 1."""
+    x = jitter(level + 5 * np.exp(-np.outer(rates, T)), 0.02)
+    labels = np.repeat(np.arange(len(rates)) + 1, len(T))
+    return pd.DataFrame({"t": np.tile(T, len(rates)), "x": x.ravel(), "Subject": labels})
+
+
+def test_a_run_is_named_by_its_position_or_its_label():
+    table = subjects([0.1, 0.2, 0.4])
+    model = eqfinder.fit("x' = -k*x", table, run="Subject", vary="k")
+
+    def rate(**which):
+        return pytest.approx(np.log(5 / model.forecast([5], **which).mean.item()) / 5, rel=0.02)
+
+    assert [rate(run=run) for run in (0, "1", "2", 3, -1)] == [0.1, 0.1, 0.2, 0.4, 0.4]
+    with pytest.warns(UserWarning, match="is Subject 2; for Subject 1, write run='1'"):
+        assert rate(run=1) == 0.2
+    with pytest.warns(UserWarning, match="took the last run, Subject 3"):
+        assert rate() == 0.4
+    with pytest.raises(ValueError, match="labels '1', '2', '3'"):
+        rate(run=4)
+    renamed = table.rename(columns={"Subject": "id"}).sort_values("t")
+    assert model.score(renamed, run="id") == pytest.approx(model.score(table))
+
+
+def test_few_runs_widen_only_the_intervals_that_rest_on_their_number():
+    def reach(model, name):
+        return (model.constants[name].high - model.constants[name].value) / model.constants[
+            name
+        ].std
+
+    model = eqfinder.fit("x' = -k*(x - a)", subjects([0.3, 0.5], 2), run="Subject", vary="k")
+    assert reach(model, "a") == pytest.approx(stats.t.ppf(0.975, 2 * len(T) - 6), rel=0.02)
+    # The slope between runs is shared too, but only their number says how well it is known.
+    table = subjects([0.31, 0.39, 0.49, 0.61]).assign(w=lambda rows: rows.Subject - 2.5)
+    model = eqfinder.fit("x' = -(k + b*w)*x", table, run="Subject", vary="k")
+    assert reach(model, "b") > 0.9 * stats.t.ppf(0.975, 3)
+
+
+def test_a_start_long_before_the_record_is_the_likely_cause_of_a_miss():
+    table = {"Year": 1990 + T, "N": jitter(5 * np.exp(-0.3 * T), 0.02)}
+    misfit = eqfinder.fit("N' = -k*N; N(0) = 5", table).warnings[0]
+    assert misfit.code == "misfit" and "x(1990)" in misfit.message
+
+
+def test_a_model_remembers_its_time_column_and_takes_a_start_by_name():
+    table = pd.DataFrame({"age": T**2 / 8, "x": jitter(3 * np.exp(-0.7 * T**2 / 8), 0.01)})
+    model = eqfinder.fit("x' = -k*x; y' = k*x; y(0) = 0", table, "age")
+    assert model.score(table) > 0.999
+    assert (model.simulate({"y": 2, "x": 1}, T) == model.simulate([1, 2], T)).all()
+    with pytest.raises(ValueError, match=r"one number for each of \('x', 'y'\)"):
+        model.simulate({"x": 1}, T)

@@ -158,3 +158,60 @@ def test_a_start_at_rest():
     model = eqfinder.fit("x' = s + a*(t > 0) - k*x; x'(-1) = 0", {"t": t, "x": x})
     assert_covers(model, s=2, a=3, k=0.5)
     assert model.states[0] == pytest.approx(model.derived("s/k").value, rel=1e-4)
+
+
+def counted(edges):
+    """The totals between some times, of a thousand things that decay at the rate 0.03."""
+    return -1000 * np.diff(np.exp(-0.03 * np.array(edges)))
+
+
+@pytest.fixture(scope="module")
+def weekly():
+    t = np.r_[0:43:7, 56, 63]  # one report covers two weeks
+    table = {"t": t[1:], "cases": jitter(counted(t), 0.05)}
+    return eqfinder.fit("W' = -k*W; W(0) = N; cases = total(k*W)", table, noise="additive")
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        [63, 70, 77],  # straight on
+        [70, 77, 84],  # after a gap
+        [63, 66, 73, 80],  # a short period first
+        [10, 40, 70],
+        [77, 84],  # one week alone
+        [63, 94, 122, 153],  # months
+        [0, 31, 59, 90],  # months from the start
+        [42, 56, 63],  # the record's own uneven rows
+        [20, 21, 22],  # days inside the record
+    ],
+)
+def test_the_first_total_of_a_forecast_or_a_score_is_like_the_others(weekly, edges):
+    t, cases = edges[1:], counted(edges)
+    np.testing.assert_allclose(weekly.forecast(t, of="cases").mean[:, 0], cases, rtol=0.005)
+    if len(t) > 1:
+        assert weekly.score({"t": t, "cases": cases}) > 0.99
+
+
+def test_later_totals_are_scored_with_no_written_start():
+    t = np.arange(0, 141, 7.0)
+    table = pd.DataFrame({"t": t, "cases": jitter(np.r_[np.nan, counted(t)], 0.05)})
+    model = eqfinder.fit("W' = -k*W; cases = total(k*W)", table[:10])
+    assert model.score(table[12:]) > 0.999
+
+
+def test_a_state_that_is_read_through_a_formula_has_that_noise(doses):
+    model = eqfinder.fit(DOSED + "; gone' = k*a; gone(0) = 0", doses)
+    assert model.noise_std == pytest.approx([0.1, 0], rel=0.3)
+
+
+def test_a_dozen_readings_show_proportional_noise_and_do_not_invent_it():
+    t = np.array([1, 2, 4, 6, 9, 12, 16, 20, 24, 28, 32, 36.0])
+    clean = 10 * np.exp(-0.1 * t)
+
+    def kinds(sigma):
+        records = ({"t": t, "x": jitter(clean, sigma, seed)} for seed in range(12))
+        return [eqfinder.fit("x' = -k*x", record).noise_model for record in records]
+
+    assert kinds(0.08 * clean).count("additive") <= 3
+    assert kinds(0.05).count("additive") >= 11

@@ -30,6 +30,18 @@ def plain(label: object) -> str:
     return without_unit(label).lower()
 
 
+def limit_remedy(cell: str, label: Any) -> str:
+    """What to do about a cell such as <0.5; empty for any other."""
+    if not (found := re.fullmatch(r"\s*([<≤>≥])=?\s*([-+]?[.,]?\d[\d.,eE+-]*)\s*", cell)):
+        return ""
+    name, limit, is_floor = identifiers([label])[0], found[2].replace(",", "."), found[1] in "<≤"
+    pair, span = (f"{limit}, None", f"{limit}:") if is_floor else (f"None, {limit}", f":{limit}")
+    return (
+        f"which is a sensor's limit; write {found[2]} in such cells, and declare it with "
+        f"Noise(limits={{{name!r}: ({pair})}}) or --limits {name}={span}"
+    )
+
+
 def identifiers(labels: Sequence[object]) -> list[str]:
     """Distinct identifiers for the labels. A unit in brackets goes, unless it tells two apart."""
     short = [without_unit(label) for label in labels]

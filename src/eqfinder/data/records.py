@@ -9,7 +9,14 @@ import numpy as np
 from eqfinder.arrays import Array
 from eqfinder.data.clocks import Clock, read_times, restarts, spare_time
 from eqfinder.data.inputs import sits_on_plateaus
-from eqfinder.data.names import PHRASE_LENGTH, find_column, identifiers, time_column, without_unit
+from eqfinder.data.names import (
+    PHRASE_LENGTH,
+    find_column,
+    identifiers,
+    limit_remedy,
+    time_column,
+    without_unit,
+)
 
 MIN_TIMES = 5
 MAX_SAMPLES = 1_000_000
@@ -406,9 +413,12 @@ def _number(cell: Any, row: int, label: Any) -> float:
     try:
         return float(cell if isinstance(cell, bool) else str(cell))
     except ValueError:
+        problem = limit_remedy(str(cell), label) or (
+            "which is not a real number; correct it or use NaN, or name the column in run= if it "
+            "labels runs"
+        )
         raise ValueError(
-            f"row {row} (from 0) of column {label!r} holds {str(cell)[:40]!r}, which is not a real "
-            "number; correct it or use NaN, or name the column in run= if it labels runs"
+            f"row {row} (from 0) of column {label!r} holds {str(cell)[:40]!r}, {problem}"
         ) from None
 
 

@@ -1,5 +1,6 @@
 """All that a fit leaves behind, as plain data, and the rates and readings that follow from it."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,11 +17,12 @@ from eqfinder.results import Doubt, Estimate, Outlier, Size
 from eqfinder.system.experiment import Experiment
 from eqfinder.system.solver import Scale
 from eqfinder.system.system import System
-from eqfinder.terms.expressions import Tree
+from eqfinder.terms.expressions import Tree, variables_in
 from eqfinder.terms.library import tabulate
 
 Inputs = Sequence[Callable[[Any], Any]]
 Interval = tuple[float | None, ...]  # two ends, with None for an open one
+SHOWN_LABELS = 6  # of the runs, in an error
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,34 @@ class Trace:
             )
             for row, s, run in found
         )
+
+    def find_run(self, run: Any) -> int:
+        """The number of a run, from its position or else its label; the last one for None."""
+        labels, count = self.run_labels, len(self.run_labels)
+        texts, name = [str(label) for label in labels], self.run_column or "run"
+        if run is None:
+            if self.run_column and count > 1:
+                note = f"took the last run, {name} {texts[-1]}; name one, as in run={texts[-1]!r}"
+                warnings.warn(note, stacklevel=3)
+            return count - 1
+        if isinstance(run, int | np.integer) and -count <= run < count:
+            if run in labels and labels[run] != run:
+                warnings.warn(
+                    f"run={run} counts from 0, and so is {name} {texts[run]}; "
+                    f"for {name} {run}, write run='{run}'",
+                    stacklevel=3,
+                )
+            return int(run) % count
+        # Labels that were read from a file may be 1.0 and 2.0, and "1" names the first of them.
+        spelt = str(run).removesuffix(".0")
+        named = [k for k, text in enumerate(texts) if text.removesuffix(".0") == spelt]
+        if len(named) != 1:
+            shown = ", ".join(map(repr, texts[:SHOWN_LABELS])) + ", ..." * (count > SHOWN_LABELS)
+            raise ValueError(
+                f"run is {run!r}; the model has {count}, numbered from 0, with the labels {shown}. "
+                "Give a number, or a label that only one of them has"
+            )
+        return named[0]
 
     def first_row(self, run: int) -> int:
         """Where the table that holds a run begins."""
@@ -229,6 +259,19 @@ class Fitted:
         for delay in system.delays:
             variables.append(np.float64(inputs[delay.input](t - system.term(delay.lag)(variables))))
         return tabulate([system.term(tree) for tree in trees], variables)
+
+
+def noise_by_state(system: System, sensors: Sequence[Sensor]) -> Array:
+    """For each state the noise of the column that reads it most directly, or zero if none does."""
+    n, noise = len(system.states), np.zeros(len(system.states))
+    felt = []
+    for tree in system.readings.values():
+        parts = [tree, *(system.totals if system.has_total(tree) else ())]
+        felt.append(sorted({j for part in parts for j in variables_in(part) if j < n}))
+    order = sorted(range(len(felt)), key=lambda s: (system.measured[s] is None, len(felt[s])))
+    for s in reversed(order):
+        noise[felt[s]] = sensors[s].noise
+    return noise
 
 
 def ends(interval: Interval) -> tuple[float, float]:

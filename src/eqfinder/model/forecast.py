@@ -14,7 +14,7 @@ from eqfinder.arrays import Array
 from eqfinder.data.noise import kick_shape
 from eqfinder.data.steps import every_step
 from eqfinder.model.fitted import Fitted, Inputs, ends
-from eqfinder.model.planning import as_functions, continued
+from eqfinder.model.planning import as_functions, continued, first_total_from
 from eqfinder.results import Z_95, Estimate
 from eqfinder.system.experiment import read, reading_rows
 from eqfinder.system.protocol import NO_ROW
@@ -87,11 +87,8 @@ def _solved(
 
     numbers = np.where(t > times.max(), len(times) + np.arange(len(t)), NO_ROW)[late]
     t = t[late].clip(begin)
-    # A total runs from the time before it in `t`, and the first from the record's last reading.
-    read_at = [
-        np.r_[times[np.isfinite(trace.y[trace.rows[run]]).any(axis=1) & (times < t.min())], t]
-    ]
-    rows = reading_rows(t, numbers, read_at * len(trees), begin)
+    since = max(first_total_from(model, run, trees[0], t), begin)
+    rows = reading_rows(t, numbers, [t] * len(trees), since)
     how = {"scale": model._scale, "directions": directions}
     found, course = read(solver, 0, parameters, start, trees, rows, np.zeros(0), **how)
     solver.check(parameters, start, t, course.states, model._scale)

@@ -1,6 +1,7 @@
 """What `discover` and `fit` return."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,8 @@ from eqfinder.system.statements import expression
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+State = ArrayLike | Mapping[str, float]
 
 
 class Model(Fitted):
@@ -51,7 +54,8 @@ class Model(Fitted):
     offsets : dict of str to Estimate
         Each sensor's offset, if offsets were asked for.
     noise_std : ndarray of shape (n_states,)
-        The measurement noise (its root mean square if it varies); zero for an unmeasured state.
+        The measurement noise (its root mean square if it varies). A state that is read through a
+        formula has that reading's noise, in the reading's units; one that nothing reads has zero.
     noise_model : str
         "additive", "proportional" (to the signal), "mixed" or "counts". It is "mixed" too if the
         columns differ in kind, and the report then gives each one's.
@@ -120,27 +124,28 @@ class Model(Fitted):
         root, names = self._posterior.constant_root, list(self.constants)
         return pd.DataFrame(root.T @ root, names, names)
 
-    def rhs(self, t: float, x: ArrayLike, inputs: Any = None) -> Array:
+    def rhs(self, t: float, x: State, inputs: Any = None) -> Array:
         """The rates at time `t` and state `x`, ready for `scipy.integrate.solve_ivp`.
 
         For a map, the next state. `inputs` maps each input's name to a number or to a function of
         time.
         """
-        state = np.atleast_1d(np.asarray(x, dtype=float))
+        state = self._state(x, "x")
         if len(state) != len(self.names):
             raise ValueError(f"x has {len(state)} values; give one for each of {self.names}")
         functions = planning.as_functions(self._system, inputs)
         return self._evaluate(self._system.rates, t, state, functions, self._parameters())
 
-    def simulate(self, x0: ArrayLike, t: ArrayLike, *, inputs: Any = None) -> Array:
+    def simulate(self, x0: State, t: ArrayLike, *, inputs: Any = None) -> Array:
         """Solve the equations from `x0` at the first time; the result is (len(t), n_states).
 
+        `x0` has a value for each of `names`, in their order or as a dict.
         `inputs` maps each input's name to a number, a function of time or its values at `t`.
         A column of jumps has NaN where nothing happens, and a row shows the state before its jump.
         A solution that blows up raises a :class:`DivergenceError` that gives the time.
         A map is iterated, so its times must be whole steps of the record apart.
         """
-        times, start = self._times(t), np.atleast_1d(np.asarray(x0, dtype=float))
+        times, start = self._times(t), self._state(x0, "x0")
         if start.shape != (len(self.names),) or not np.isfinite(start).all():
             raise ValueError(f"x0 is {start}; give one finite number for each of {self.names}")
         steps = np.diff(times)
@@ -160,7 +165,7 @@ class Model(Fitted):
         return course.states[:, : len(start)]
 
     def forecast(
-        self, t: ArrayLike, *, inputs: Any = None, run: int = -1, of: str | None = None
+        self, t: ArrayLike, *, inputs: Any = None, run: Any = None, of: str | None = None
     ) -> Forecast:
         """The true states of a run, within its record or after it, with a 95% band.
 
@@ -168,32 +173,37 @@ class Model(Fitted):
         forcing, but not about the choice of terms: for that, forecast with the `alternatives` too.
         `inputs` are needed only for times after the record. `of` asks instead for one column: a
         reading that the equations define, or an expression in states and constants.
+
+        `run` is a position from 0, or a label as in `by_run`; by default the last run. A whole
+        number that could be either is a position, so give such a label as text: ``run="1"``.
+        A total runs from the time before it in `t`, and the first is as long as the second.
         """
-        times, runs, system = self._times(t), len(self._posterior.time), self._system
-        if not isinstance(run, int | np.integer) or not -runs <= run < runs:
-            raise ValueError(f"run is {run!r}; the model has {runs}, numbered from 0")
+        times, run, system = self._times(t), self._trace.find_run(run), self._system
         if self.discrete:
             count_steps(times, self._posterior.time[run], system.step)
         names = system.variables[: system.clock + 1 + len(self.constants)]
         names = list(dict.fromkeys([*names, *system.readings, *system.abbreviations]))
         tree = None if of is None else expression(of, system, names)
         with np.errstate(all="ignore"):
-            return Forecast(*forecast.bands(self, times, inputs, run % runs, tree))
+            return Forecast(*forecast.bands(self, times, inputs, run, tree))
 
-    def score(self, x: Any, t: Any = None, *, inputs: Any = None) -> float:
+    def score(self, x: Any, t: Any = None, *, inputs: Any = None, run: str | None = None) -> float:
         """R² of the solved equations on other measurements, averaged over their columns.
 
-        The arguments are as for :func:`discover`; a table's inputs are found by their names. The
-        starts that were written are kept, the others are estimated, and nothing else is. 1 is a
-        perfect match, and 0 is no better than each column's mean.
+        The arguments are as for :func:`discover`; a table's time, runs and inputs are found by the
+        labels that they had in the fit. The starts that were written are kept, the others are
+        estimated, and nothing else is. Totals begin as in `forecast`. 1 is a perfect match, and 0
+        is no better than each column's mean.
         """
         labels = identifiers([sensor.label for sensor in self._sensors])
         names = [sensor.name for sensor in self._sensors]
         only = dict(
             zip([*names, *labels, *self.inputs], [*names, *names, *self.inputs], strict=True)
         )
-        column = self._trace.run_column
-        run = column if has_column(x, column) else None
+        if run is None and has_column(x, self._trace.run_column):
+            run = self._trace.run_column
+        if t is None and has_column(x, self._trace.time_label):
+            t = self._trace.time_label
         clock, bare = self._trace.clock, [*names, *self.inputs]
         record = read_record(x, t, inputs=inputs, run=run, only=only, bare=bare, clock=clock)
         with np.errstate(all="ignore"):
@@ -253,6 +263,16 @@ class Model(Fitted):
             return None
         with np.errstate(all="ignore"):
             return solution.horizon(self)
+
+    def _state(self, x: Any, argument: str) -> Array:
+        by_name = isinstance(x, Mapping) and set(x) == set(self.names)
+        try:
+            return np.atleast_1d(np.asarray([x[k] for k in self.names] if by_name else x, float))
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"{argument} is {x!r}; give one number for each of {self.names}, in that order or "
+                "as a dict"
+            ) from None
 
     def _times(self, t: ArrayLike) -> Array:
         times, clock = read_times(np.atleast_1d(t), self._trace.clock)

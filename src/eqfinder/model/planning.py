@@ -13,8 +13,10 @@ from eqfinder.data.steps import every_step
 from eqfinder.model.fitted import Fitted
 from eqfinder.system.protocol import Protocol, make_protocol
 from eqfinder.system.system import System
+from eqfinder.terms.expressions import Tree
 
 Given = float | Array | Callable[[float], Any]
+ALIKE = 1 / 8  # of their length, by which two periods may differ and be the same, as months do
 
 
 def as_functions(system: System, inputs: Any, t: Array | None = None) -> list[Any]:
@@ -70,6 +72,25 @@ def continued(model: Fitted, run: int, inputs: Any, t: Array, needed: Collection
     signals = {u: own.signals[u].then(signal, end) for u, signal in later.items()}
     whole = make_protocol(system, own.begin, np.r_[times, t], np.r_[own.columns, columns], signals)
     return replace(whole, step=own.step)
+
+
+def first_total_from(model: Fitted, run: int, tree: Tree, t: Array) -> float:
+    """When the first of a tree's totals at the times `t` begins, which no earlier time can say.
+
+    It is as long as the second, or if alone as the record's usual one. The record settles it
+    if the rows are its own, if they follow closely, or if that is nearly its previous reading.
+    """
+    system, trace, t = model._system, model._trace, np.unique(t)[:2]
+    readings, rows = list(system.readings.values()), trace.rows[run]
+    columns = [one == tree if tree in readings else system.has_total(one) for one in readings]
+    read = np.unique(trace.t[rows][np.isfinite(trace.y[rows][:, columns]).any(axis=1)])
+    known, k = np.r_[model._experiment.protocols[run].begin, read], np.searchsorted(read, t[0])
+    if np.array_equal(read[k : k + len(t)], t) or len(t) == len(known) == 1:
+        return float(min(known[k], t[0]))
+    length = np.median(np.diff(t if len(t) > 1 else known))
+    since = max(t[0] - length, known[k]) if k == len(read) else t[0] - length
+    near = [time for time in (known[k], known[0]) if abs(since - time) < ALIKE * length]
+    return float(near[0] if near else since)
 
 
 def _given(system: System, inputs: Any, t: Array | None, needed: Collection[int]) -> list[Given]:

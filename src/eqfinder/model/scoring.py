@@ -5,6 +5,7 @@ import numpy as np
 from eqfinder.arrays import Array
 from eqfinder.data.records import Record
 from eqfinder.model.fitted import Fitted
+from eqfinder.model.planning import first_total_from
 from eqfinder.system.experiment import Experiment, Rows, reading_rows
 from eqfinder.system.solver import FINE, Scale
 
@@ -25,16 +26,43 @@ def r_squared(model: Fitted, record: Record) -> float:
         raise ValueError("a column of x never changes, so R² has no meaning; leave it out")
     runs = [record.run == run for run in range(record.run.max() + 1)]
     times, inputs = ([values[rows] for rows in runs] for values in (record.t, record.inputs))
+    read_at = [
+        _read_at(model, label, record.t[rows], y[rows])
+        for label, rows in zip(record.run_labels, runs, strict=True)
+    ]
+    for run, own in enumerate(read_at):  # an empty last row starts the run in time for its totals
+        if (earliest := np.concatenate(own).min(initial=np.inf)) < times[run].min():
+            times[run] = np.r_[times[run], earliest]
+            inputs[run] = np.pad(inputs[run], ((0, 1), (0, 0)), constant_values=np.nan)
     experiment = Experiment.of(model._system, times, inputs)
     squares = sum(
-        _least_squares(model, experiment, run, record.t[rows], y[rows], spread)
+        _least_squares(model, experiment, run, record.t[rows], y[rows], read_at[run], spread)
         for run, rows in enumerate(runs)
     )
     return float(1 - np.mean(np.asarray(squares)[columns] / np.isfinite(record.y).sum(axis=0)))
 
 
+def _read_at(model: Fitted, label: object, t: Array, y: Array) -> list[Array]:
+    """The times of each column's readings in one run, and the one at which its totals begin."""
+    system, labels = model._system, model._trace.run_labels
+    like = labels.index(label) if label in labels else -1
+    start = min((start.time for start in system.starts), default=-np.inf)
+    read_at = [t[seen] for seen in np.isfinite(y).T]
+    for s, tree in enumerate(system.readings.values()):
+        if system.has_total(tree) and len(own := read_at[s]):
+            since = first_total_from(model, like, tree, own)
+            read_at[s] = np.r_[max(since, start) if start < own.min() else since, own]
+    return read_at
+
+
 def _least_squares(
-    model: Fitted, experiment: Experiment, run: int, t: Array, y: Array, spread: Array
+    model: Fitted,
+    experiment: Experiment,
+    run: int,
+    t: Array,
+    y: Array,
+    read_at: list[Array],
+    spread: Array,
 ) -> Array:
     """Each column's sum of squared misses, in spreads, from the starts that make them least."""
     from scipy.optimize import least_squares
@@ -65,7 +93,7 @@ def _least_squares(
         return np.nan_to_num(np.r_[by_reading.ravel(), found.gaps * firmness], nan=LOST)
 
     # A start fitted on the early rows keeps an oscillation in phase over the later ones.
-    free, read_at = start[experiment.free], [t[own] for own in seen.T]
+    free = start[experiment.free]
     for count in (len(t) // GROWTH**2, len(t) // GROWTH, len(t)):
         early = order[: max(count, FIRST_ROWS)]
         rows = reading_rows(t[early], early, read_at, begin)

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from eqfinder.data.names import limit_remedy
 from eqfinder.data.tables.cells import NUMBER, Flag, Stored, kind_of, refuse, split
 
 _DIGITS = {
@@ -32,7 +33,9 @@ def read_numbers(column: pd.Series, mark: str) -> pd.Series:
     )
     rest, parts = column[parts.digits == ""], parts[parts.digits != ""]
     problem = "which is not a finite number; correct it or leave it empty"
-    refuse(rest, rest.map(kind_of) != "missing", problem)
+    bad = rest.map(kind_of) != "missing"
+    if bad.any():
+        refuse(rest, bad, limit_remedy(rest[bad].iloc[0], column.name) or problem)
     cells, fits = column.drop(rest.index), parts.digits.str.fullmatch(_DIGITS[mark])
     flags = cells.map(lambda cell: isinstance(cell, Flag)).astype(bool)
     if not flags.all():  # a whole column is a switch, but one alone comes from an IF with no else

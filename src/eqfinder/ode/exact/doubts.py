@@ -99,6 +99,13 @@ def _likely_cause(answer: Answer, model: Model, diagnose: bool) -> str:
     can_search = slack.can_take(task.system)
     is_split = any(sensor.discrepancy for sensor in model._sensors)
     advice = "" if is_split else "The noise shown is mostly that miss. "
+    start, t = min((start.time for start in task.system.starts), default=np.inf), task.record.t
+    if t.min() - start > np.ptp(t):
+        return (
+            f"{advice}A start is written at t = {start:g}, long before the first row at "
+            f"t = {t.min():g}. If it belongs to that row, write it as x({t.min():g}) = ..., or "
+            "count the time from there. If not, a term is probably missing."
+        )
     advice += "A term is probably missing"
     advice += ": end an equation in + ... to search for it." if can_search else "."
     if len(objective.runs) > 1 and not task.vary:

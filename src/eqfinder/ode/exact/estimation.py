@@ -15,10 +15,17 @@ from eqfinder.model.model import Model
 from eqfinder.ode.exact import doubts, maps, slack
 from eqfinder.ode.exact.contest import SAME, Contest, distinct
 from eqfinder.ode.exact.objective import POLISH, SEARCH, SOLVER_NOISE, Objective, Point
-from eqfinder.ode.exact.polish import marginal_cost, polish, revised, with_variances, with_varying
+from eqfinder.ode.exact.polish import (
+    marginal_cost,
+    polish,
+    revised,
+    with_likeliest_law,
+    with_variances,
+    with_varying,
+)
 from eqfinder.ode.exact.profiles import Profile, profiles
 from eqfinder.ode.exact.starts import Starts
-from eqfinder.ode.exact.summary import Answer, as_model, quantile, widening
+from eqfinder.ode.exact.summary import Answer, as_model, quantiles, widening
 from eqfinder.ode.exact.task import Task
 from eqfinder.ode.runs import without_input_spikes
 from eqfinder.ode.verdict import judge
@@ -132,7 +139,7 @@ def _optima(task: Task) -> list[Optimum] | Model:
     found.sort(key=lambda one: _rank(replace(one.point, cost=one.cost), least, starts))
     if found[0].point.stop == "out of steps":
         found[0] = Optimum(found[0].objective, polish(*found[0]))
-    best = Optimum(*revised(*found[0]))
+    best = Optimum(*with_likeliest_law(*revised(*found[0])))
     if best.objective is not found[0].objective:
         found = [best, *(Optimum(best.objective, best.objective.descend(p)) for _, p in found[1:])]
         least = min(one.cost for one in found)
@@ -163,9 +170,9 @@ def _answer(optima: list[Optimum], *, traced: bool = True) -> Answer:
     (objective, point), others = optima[0], optima[1:]
     for moves_left in reversed(range(MOST_MOVES + 1)):
         fixed, best = with_variances(objective, point)
-        level, wider = quantile(fixed, best), widening(fixed, best)
+        levels, wider = quantiles(fixed, best), widening(fixed, best)
         found: dict[int, Profile | None] = {}
-        for c, profile in _profiles(fixed, best, level * wider) if traced else ():
+        for c, profile in _profiles(fixed, best, levels * wider) if traced else ():
             found[c] = profile
             lowest = min([best, *(end.best for end in profile or ())], key=lambda one: one.cost)
             if moves_left and lowest.cost < best.cost - SAME * wider**2:
@@ -177,7 +184,7 @@ def _answer(optima: list[Optimum], *, traced: bool = True) -> Answer:
     return Answer(
         fixed,
         best,
-        level,
+        levels,
         wider,
         profiles={c: profile for c, profile in found.items() if profile},
         untraced=[c for c, profile in found.items() if not profile],
@@ -186,7 +193,7 @@ def _answer(optima: list[Optimum], *, traced: bool = True) -> Answer:
 
 
 def _profiles(
-    objective: Objective, best: Point, level: float
+    objective: Objective, best: Point, levels: Array
 ) -> Iterator[tuple[int, Profile | None]]:
     """Where the noise is far above its error, the rough solver is enough for an interval."""
     effort = objective.effort._replace(tolerance=SEARCH.tolerance)
@@ -194,7 +201,7 @@ def _profiles(
     precision = min(rms(column.deviation(x)) / column.level / len(x) ** 0.5 for column, x in pairs)
     if precision > SOLVER_NOISE * SEARCH.accuracy.tolerance / 2:
         effort = effort._replace(accuracy=SEARCH.accuracy)
-    return profiles(replace(objective, effort=effort), best, level)
+    return profiles(replace(objective, effort=effort), best, levels)
 
 
 def _with_further_terms(task: Task) -> Model:
@@ -234,7 +241,7 @@ def _made_exact(task: Task, found: Model, is_best: bool) -> Model:
     optimum = _polished(objective, objective.descend(objective.evaluate(values, slopes=False)))
     if not np.isfinite(optimum.cost):
         return found
-    answer = _answer([Optimum(*revised(*optimum))], traced=is_best)
+    answer = _answer([Optimum(*with_likeliest_law(*revised(*optimum)))], traced=is_best)
     model = as_model(answer, found)
     rivalry = [doubt for doubt in found.warnings if doubt.code == "close-rivals"]
     return replace(model, warnings=(*doubts.about_answer(answer, model, is_best), *rivalry))

@@ -1,5 +1,6 @@
 """From the contest's optima to the answer: all the readings, their noise, and runs that differ."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -7,13 +8,15 @@ import numpy as np
 from eqfinder.arrays import Array, rms
 from eqfinder.ode.exact.objective import POLISH, SEARCH, Objective, Point
 from eqfinder.ode.exact.optimiser import Quadratic
-from eqfinder.ode.joint.noise_model import NoiseModel, choose_law, find_outliers
-from eqfinder.ode.verdict.judge import persistence
+from eqfinder.ode.joint.noise_model import LEAST_SAMPLES, NoiseModel, choose_law, find_outliers
+from eqfinder.ode.verdict.judge import persistence, rows_as_one
 from eqfinder.system.likelihood import FEW, NOISE_FLOOR, Column
 from eqfinder.terms.expressions import nodes
 
 MOST_REVISIONS = 10  # of the noise's law, the outliers and the spreads
 MIXTURE_COST = 2.0  # nats that mixed noise must gain over either of its parts alone
+GROWTH_COST = 2.0  # and proportional noise over additive, each at its own optimum
+SHORT = 100  # readings; the residuals of more show the law without a second fit
 DRIFTING = 0.9  # correlation of successive residuals, from which a large one is no blunder
 SETTLED = 0.01  # change in the logarithm of a noise or a spread that moves no estimate
 FIRST_SPREAD, LEAST_SPREAD = 0.5, 1e-3  # between runs: in factors of e, or of a constant's size
@@ -29,10 +32,15 @@ def polish(objective: Objective, point: Point) -> Point:
     return objective.descend_freely(point)
 
 
-def revised(objective: Objective, point: Point) -> tuple[Objective, Point]:
-    """Suit the law of the noise and the outliers to the fit, and the fit to them, in turn."""
+def revised(
+    objective: Objective, point: Point, growing: Collection[int] = ()
+) -> tuple[Objective, Point]:
+    """Suit the law of the noise and the outliers to the fit, and the fit to them, in turn.
+
+    The noise of the `growing` columns has been seen to grow with the signal.
+    """
     for _ in range(MOST_REVISIONS):
-        columns, kept = _suggested_noise(objective, point)
+        columns, kept = _suggested_noise(objective, point, growing)
         laws = [[(c.kind, c.shape > 0) for c in each] for each in (columns, objective.columns)]
         new, old = ([c.shape for c in each] for each in (columns, objective.columns))
         same = laws[0] == laws[1] and np.allclose(new, old, rtol=SETTLED, atol=0)
@@ -44,6 +52,31 @@ def revised(objective: Objective, point: Point) -> tuple[Objective, Point]:
             break
         objective, point = with_variances(changed, moved) if changed.varying else (changed, moved)
     return objective, point
+
+
+def with_likeliest_law(objective: Objective, point: Point) -> tuple[Objective, Point]:
+    """Fit short columns with proportional noise too, and keep that if it is clearly more likely.
+
+    A fit with additive noise spends its freedom on the large readings and neglects the small ones,
+    which evens out its residuals. So a few of them seldom show that the noise grows.
+    """
+    task, columns = objective.task, list(objective.columns)
+    if objective.varying or not np.isfinite(point.cost):
+        return objective, point
+    misses = np.where(objective.kept, task.record.y - signal_table(objective, point), np.nan)
+    is_white = rows_as_one(misses, task.trace) == 1
+    growing = []
+    for s, column in enumerate(columns):
+        y = column.y[objective.kept[:, s]]
+        is_open = column.kind == "additive" and column.is_learnt and not task.noise.kinds[s]
+        if is_open and is_white[s] and LEAST_SAMPLES <= len(y) <= SHORT and (y * y[0] > 0).all():
+            growing.append(s)
+            columns[s] = replace(column, kind="proportional")
+    if not growing:
+        return objective, point
+    other, needed = replace(objective, columns=columns), point.cost - GROWTH_COST
+    moved = other.descend(point, give_up_above=needed)
+    return revised(other, moved, growing) if moved.cost < needed else (objective, point)
 
 
 def with_varying(objective: Objective, point: Point) -> tuple[Objective, Point]:
@@ -112,7 +145,9 @@ def _sized_as(objective: Objective, point: Point) -> Objective:
     return replace(objective, columns=columns)
 
 
-def _suggested_noise(objective: Objective, point: Point) -> tuple[list[Column], Array]:
+def _suggested_noise(
+    objective: Objective, point: Point, growing: Collection[int]
+) -> tuple[list[Column], Array]:
     """The columns under the laws that the residuals suggest, and the readings to keep."""
     task, order, stated = objective.task, objective.task.record.by_run, objective.task.noise
     signal, y = signal_table(objective, point), np.transpose([c.y for c in objective.columns])
@@ -122,7 +157,9 @@ def _suggested_noise(objective: Objective, point: Point) -> tuple[list[Column], 
     filled = np.where(np.isfinite(signal), signal, np.nanmean(signal, axis=0))[order].T
     least = POLISH.give * np.array([c.take(np.isfinite(c.y)).level for c in objective.columns]) / 10
     model = NoiseModel.plain(outliers[order].T)
-    model = choose_law(model, np.where(outliers, np.nan, y)[order].T, filled, stated, least, drift)
+    kinds = tuple("mixed" if s in growing else kind for s, kind in enumerate(stated.kinds))
+    given, trusted = replace(stated, kinds=kinds), np.where(outliers, np.nan, y)[order].T
+    model = choose_law(model, trusted, filled, given, least, drift)
     if stated.outliers:
         plain = np.where(stated.side == 0, y[order].T, np.nan)
         flags = find_outliers(model, plain, filled, task.record.run[order], least, skewed=False)

@@ -43,12 +43,12 @@ class Profile(NamedTuple):
 
 
 def profiles(
-    objective: Objective, best: Point, level: float
+    objective: Objective, best: Point, levels: Array
 ) -> Iterator[tuple[int, Profile | None]]:
     """The profiles of those constants that a symmetric interval might misdescribe.
 
-    An interval ends where the root of the chi-square has risen to `level`. A profile is None if
-    there was no time left for it.
+    An interval ends where the root of the chi-square has risen to its level. A profile is None
+    if there was no time left for it.
     """
     objective, limit = objective.with_free_signs(best), objective.work[0] + MOST_WORK
     best = objective.evaluate(best.values, best)
@@ -58,7 +58,7 @@ def profiles(
         inside = space.low[c] < value - NEAR_ZERO * std and value + NEAR_ZERO * std < space.high[c]
         if inside and std <= POORLY_KNOWN * min(abs(value), space.units(best.values)[0, c]):
             continue
-        ends = (_end(objective, best, roots, c, side, level) for side in (-1, 1))
+        ends = (_end(objective, best, roots, c, side, levels[c]) for side in (-1, 1))
         yield c, Profile(*ends) if objective.work[0] < limit else None
 
 

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from eqfinder.arrays import Array, rms
 from eqfinder.data.noise import StatedNoise
 from eqfinder.data.records import Record
+from eqfinder.model.fitted import noise_by_state
 from eqfinder.model.model import Model
 from eqfinder.ode.entries import Entries, default_polynomials
 from eqfinder.ode.exact.starts import Starts
@@ -256,6 +257,7 @@ def _as_written(task: Task, separate: Task, model: Model) -> Model:
         constants=constants,
         outliers=tuple(one for one in model.outliers if one.name in system.readings),
         sizes=model.sizes if task.open else (),
+        noise_std=noise_by_state(system, model._sensors),
         _system=system,
         _written=True,
         _states=model._states[:rows],

@@ -8,7 +8,7 @@ from scipy.special import ndtr, stdtrit
 
 from eqfinder.arrays import Array, rms
 from eqfinder.data.noise import common_kind
-from eqfinder.model.fitted import Path, Posterior, Sensor, as_interval
+from eqfinder.model.fitted import Path, Posterior, Sensor, as_interval, noise_by_state
 from eqfinder.model.model import Model
 from eqfinder.model.population import marginal
 from eqfinder.ode.exact.objective import Objective, Point
@@ -23,20 +23,36 @@ from eqfinder.system.solver import FINE
 class Answer(NamedTuple):
     objective: Objective
     point: Point
-    level: float  # errors from a value to the end of its interval, where that is symmetric
+    levels: Array  # errors from each value to the end of its interval, where that is symmetric
     widening: float  # of all errors, for residuals that are not independent
     profiles: dict[int, Profile]
     untraced: list[int]  # the constants that needed a profile, for which there was no time
     others: list[Point]  # optima that fit as well
 
 
-def quantile(objective: Objective, point: Point) -> float:
-    """Student's, for the readings that are left to learn the noise from, or for the runs."""
-    if objective.varying:
-        return float(stdtrit(len(objective.runs) - 1, ndtr(Z_95)))
-    if not any(column.is_learnt for column in point.columns):
-        return Z_95
-    return float(stdtrit(max(spare_readings(objective), 1), ndtr(Z_95)))
+def quantiles(objective: Objective, point: Point) -> Array:
+    """Student's for each parameter, by how well the variances behind its error are known.
+
+    The noise is learnt from the spare readings, and a spread from the runs. A shared constant may
+    owe its error to both, and their degrees of freedom then combine by Satterthwaite's rule.
+    """
+    runs, is_learnt = len(objective.runs), any(column.is_learnt for column in point.columns)
+    spare = max(spare_readings(objective) - runs * len(objective.varying), 1)
+    if not objective.varying:
+        return np.full(objective.common, stdtrit(spare, ndtr(Z_95)) if is_learnt else Z_95)
+    share, between = _owed_to_spreads(objective, point), runs - 1
+    freedom = 1 / (share**2 / between + is_learnt * (1 - share) ** 2 / max(spare, between))
+    freedom[list(objective.varying)] = between
+    return np.asarray(stdtrit(freedom, ndtr(Z_95)))
+
+
+def _owed_to_spreads(objective: Objective, point: Point) -> Array:
+    """The share of each parameter's variance that comes from the differences between runs."""
+    roots, common, owed = objective.roots(point), objective.common, np.zeros(objective.common)
+    for run, block in point.blocks.items():
+        slopes = block.slopes[block.groups >= len(objective.columns)]
+        owed += np.sum((slopes @ roots[run].T @ roots[run, :, :common]) ** 2, axis=0)
+    return np.asarray(owed / np.sum(roots[0, :, :common] ** 2, axis=0)).clip(0, 1)
 
 
 def spare_readings(objective: Objective) -> int:
@@ -73,10 +89,6 @@ def as_model(answer: Answer, found: Model | None = None) -> Model:
         coefficients[slot.state, slot.term] = values[c]
         coefficient_root[:, slot.state, slot.term] = root[:, c]
     sensors = tuple(_sensors(answer))
-    noise_std = np.zeros(n)
-    for j, sensor in reversed(list(zip(system.measured, sensors, strict=True))):
-        if j is not None:
-            noise_std[j] = sensor.noise
     states, path = _states(answer)
     state, state_root = _beginnings(answer, roots)
     by_factors = objective.space.logarithmic[list(objective.varying)]
@@ -90,7 +102,7 @@ def as_model(answer: Answer, found: Model | None = None) -> Model:
         inclusion=found.inclusion if found else 1.0 * (coefficients != 0),
         constants={k: _estimate(answer, c, root) for c, k in enumerate(system.constants)},
         offsets={},
-        noise_std=noise_std,
+        noise_std=noise_by_state(system, sensors),
         noise_model=common_kind([sensor.kind for sensor in sensors]),
         diffusion=np.zeros(n),
         outliers=task.trace.outliers(
@@ -146,7 +158,7 @@ def _estimate(answer: Answer, c: int, root: Array) -> Estimate:
     if c in answer.profiles:
         return Estimate(value, std, *(end.value for end in answer.profiles[c]))
     bounds = answer.objective.space.low[c], answer.objective.space.high[c]
-    low, high = np.clip([value - answer.level * std, value + answer.level * std], *bounds)
+    low, high = np.clip(value + answer.levels[c] * std * np.array([-1, 1]), *bounds)
     return Estimate(value, std, float(low), float(high))
 
 

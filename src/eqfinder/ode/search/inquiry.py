@@ -25,6 +25,7 @@ from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.joint.start import least_slack, set_up, variations, weigh
 from eqfinder.ode.search.kicks import Account, better_account
 from eqfinder.ode.search.search import MOST_JOINT, Search
+from eqfinder.ode.verdict.causes import setting_as_state
 
 MAX_WORK = 100_000_000  # nodes x states x unknowns; two such arrays are held, 1.6 GB in all
 LISTED = 12  # candidates on the shortlist of an equation, roughly
@@ -36,6 +37,7 @@ MOST_TURN = 0.5  # radians that the states may turn in one interval
 ROUND_OFF = 20 * NOISE_FLOOR  # of a sensor's spread; residuals below it say nothing of the noise
 DRIFTING = 0.9  # correlation of successive residuals, from which a large one is no blunder
 SHARPER = 0.8  # of the noise before a revision: so much less can reveal further terms
+GENERAL_ADVICE = "Check that each column is a state, and check any terms and known values."
 
 Report = Callable[[], object]
 
@@ -115,7 +117,8 @@ class Inquiry:
         for _ in range(MOST_REVISIONS):
             problem, best, old = self.problem, self.search.best, self.noise_model
             if not np.isfinite(best.score):
-                raise ValueError("no model could be fitted; check the terms and their known values")
+                cause = setting_as_state(problem, problem.candidates.terms.names)
+                raise ValueError(f"no model could be fitted. {cause or GENERAL_ADVICE}")
             account = None
             if may_be_kicked:
                 account = better_account(

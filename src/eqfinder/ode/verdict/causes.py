@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from eqfinder.arrays import Array
+from eqfinder.data.inputs import sits_on_plateaus
 from eqfinder.ode.joint.discrepancy import spectra
 from eqfinder.ode.joint.fit import Fit, settle
 from eqfinder.ode.joint.noise_model import MAD_TO_STD
@@ -19,6 +20,7 @@ LEAST_PAIRS = 30  # of successive rows, for a rule between them to be more than 
 EXPLAINED = 0.1  # of the variance, that a good rule leaves
 TURN = 4.0  # noise deviations by which a state must both rise and fall
 LEAST_AT_LIMIT = 0.03  # of the readings, equal to the last digit at the very top or bottom
+STILL = 0.8  # of the rows, in which a setting repeats its last value exactly
 UNDERSTATED = 1.5  # scatter over the stated error bars; chance gives less on 30 readings
 
 
@@ -45,7 +47,8 @@ def likely_cause(problem: Problem, fit: Fit, names: list[str]) -> str:
             "x[k+1] = f(x[k]), or like a flow sampled far too slowly. Try discrete=True "
             "(--discrete), or in fit write x[t+1] = ..."
         )
-    return sensor_bias(problem, fit, names) or _memory(problem, names)
+    setting = setting_as_state(problem, names)
+    return setting or sensor_bias(problem, fit, names) or _memory(problem, names)
 
 
 def undeclared_limit(problem: Problem, names: list[str]) -> str:
@@ -84,6 +87,22 @@ def sensor_bias(problem: Problem, fit: Fit, names: list[str]) -> str:
         name for name, size, noise in zip(names, sizes, shifted.noise, strict=True) if size > noise
     ]
     return f"A constant bias of {listed(biased or names)} would explain it: try offsets=True."
+
+
+def setting_as_state(problem: Problem, names: Sequence[str]) -> str:
+    """Words on a state that only ever steps from one level to another, or none."""
+    grid = problem.grid
+    order = np.argsort(grid.node, kind="stable")
+    for j, y in zip(problem.sensors.state, grid.y[:, order], strict=True):
+        if grid.discrete or j < 0 or np.mean(np.diff(y) == 0) < STILL:
+            continue
+        if sits_on_plateaus([y[grid.run[order] == run] for run in np.unique(grid.run)]):
+            name = names[j]
+            return (
+                f"{name} steps from one level to another, as a setting does. If it was set from "
+                f"outside, it is no state: name it in inputs= (--inputs {name})."
+            )
+    return ""
 
 
 def _memory(problem: Problem, names: list[str]) -> str:
