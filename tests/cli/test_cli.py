@@ -17,6 +17,7 @@ from eqfinder.cli import main
 from eqfinder.cli.arguments import discover_options, fit_options, make_parser
 
 KEYS = {"names", "terms", "coefficients", "std", "inclusion", "noise_std", "diffusion", "warnings"}
+KEYS |= {"log_likelihood"}
 T = np.linspace(0, 5, 60)
 
 
