@@ -1,6 +1,7 @@
 """Turn what users pass to `discover` into runs of numbers, or say what is wrong with it."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from eqfinder.data.names import (
 MIN_TIMES = 5
 MAX_SAMPLES = 1_000_000
 MAX_STATES = 32
+UNEVEN = 0.2  # of the usual gap between rows; months and rounded times differ by less
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Record:
     restarts: tuple[int, ...]  # rows at which a clock started again unannounced
     held: tuple[str, ...] = ()  # the inputs that keep their value from one row to the next
     step: float = 0.0  # the time from one step of a map to the next; zero for a flow
+    passed_over: str = ""  # a column of uneven times, where t gave an even step instead
 
     @property
     def by_run(self) -> Array:
@@ -138,7 +141,7 @@ def read_record(
     each_t = _per_table(t, tables, several)
     index_name = getattr(tables[0].index, "name", None)
     before = [*tables[0].columns, *filter(None, [index_name])]
-    time_name, time_label = None, ""
+    time_name, time_label, passed_over = None, "", ""
     times, values, drives, runs, restarted, extras = [], [], [], [], [], []
     run_labels: list[Any] = []
     clock, labels, input_labels, offset, run_count = clock or Clock(), [], [], 0, 0
@@ -149,6 +152,8 @@ def read_record(
             drive = _take_inputs(table, _own_inputs(inputs, number, len(tables), several))
             unused = {} if only is None else _unused(table, only)
             time, clock = _take_times(table, own_t, clock, unused, tags)
+            if isinstance(own_t, int | float | np.number):
+                passed_over = passed_over or _uneven_times(unused)
             if not number and tables[0].labelled:
                 gone = [k for k in before if k not in (*table.columns, *drive, *extra, run)]
                 if gone:
@@ -203,6 +208,7 @@ def read_record(
         lengths=tuple(table.length for table in tables) if several else (),
         flat=all(table.flat for table in tables),
         restarts=tuple(restarted),
+        passed_over=passed_over,
     )
     if only is None:
         _check_enough(record)
@@ -367,6 +373,16 @@ def _take_times(
             f"time{hint}"
         )
     return times, clock
+
+
+def _uneven_times(columns: dict[Any, Any]) -> str:
+    """The label of a column that holds times which no one step gives, or none."""
+    with suppress(ValueError):  # the column is not used, so it need not be readable
+        if (label := time_column(columns)) is not None:
+            gaps = np.diff(read_times(columns[label])[0])
+            if len(gaps := gaps[gaps > 0]) and np.ptp(gaps) > UNEVEN * np.median(gaps):
+                return str(label)
+    return ""
 
 
 def _run_numbers(column: Any) -> tuple[Array, list[Any]]:

@@ -10,6 +10,7 @@ from eqfinder.data.records import MAX_SAMPLES, Record
 
 ROUNDING = 0.01  # of a step; months as years with three decimals are off by less
 SUMMER_TIME = 0.05  # of a step: an hour in a day
+FEW = 4  # whole units of time; gaps no longer than this are counted in ones
 COMMON = 3  # equal gaps, which one stray row cannot make
 SHORTEST_MONTH, YEAR = 28, 365  # days
 
@@ -36,7 +37,8 @@ def in_steps(record: Record) -> Record:
         raise ValueError(
             f"the time in row {row} (from 0) is {record.t[row]:.10g} {record.clock}".rstrip()
             + f", which is off the grid of the others, {step:.6g} apart; a map needs even steps, "
-            "though rows may be missing, so correct or drop that row"
+            "though rows may be missing, so correct or drop that row. If the step is shorter, add "
+            "the missing rows with empty cells"
         )
     _check_count(sum(np.ptp(record.t[rows]) for rows in _runs(record)) / step)
     return replace(record, step=step)
@@ -79,8 +81,10 @@ def _usual(gaps: Array) -> float:
     """The step: the shortest gap that is common, made exact by all that are multiples of it."""
     if not len(gaps):
         return 1.0
-    if gaps.min() == 1 and not (gaps % 1).any():  # however seldom, as in 0, 1, 2, 4, 8, 16
-        return 1.0
+    if not (gaps % 1).any() and gaps.max() < 2**53 and np.gcd.reduce(gaps.astype(int)) == 1:
+        # A gap of 1 may be rare, as in 0, 1, 2, 4, 8, or absent, if years are 2 or 3 apart.
+        if gaps.min() == 1 or np.median(gaps) <= FEW:
+            return 1.0
     step = np.quantile(gaps, 1 / 4, method="higher")
     if len(gaps) > COMMON and np.ptp(shortest := np.sort(gaps)[:COMMON]) <= ROUNDING * shortest[0]:
         is_common = np.abs(step / shortest[0] - np.rint(step / shortest[0])) < 2 * ROUNDING

@@ -65,7 +65,8 @@ def discover(
         that sit on plateaus; ``[]`` holds none. Two rows at one time are always a jump.
     order : int
         With 2, the columns are positions, and the rate of ``x`` is a further state ``x_dot``.
-        A map of order k may instead use the past values ``x_lag1`` and so on, up to k - 1.
+        A map of order k may instead use the past values ``x_lag1`` and so on, up to k - 1,
+        and likewise those of its inputs.
     discrete : bool
         Find a map, ``x[t+1] = F(x[t])``, whose coefficients give the next value itself. The times
         must lie on one even grid, though rows may be missing. Dates may be months or years apart.

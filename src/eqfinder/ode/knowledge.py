@@ -46,7 +46,12 @@ def specify(record: Record, knowledge: Knowledge, noise: Noise | None = None) ->
     )
     count = len(record.names)
     dotted = [f"{name}_dot" for name in record.names] if order == 2 and not discrete else []
-    lags = [earlier(name, k) for k in range(1, int(order) * discrete) for name in record.names]
+    lags = {  # each past value, and the variable that it remembers
+        earlier(name, k): earlier(name, k - 1) if k > 1 else name
+        for names in (record.names, record.input_names)
+        for k in range(1, int(order) * discrete)
+        for name in names
+    }
     added = identifiers([*hidden, *constants])
     states = [*record.names, *dotted, *lags, *added[: len(hidden)]]
     others = [*states, *record.input_names, *added[len(hidden) :]]
@@ -64,10 +69,10 @@ def specify(record: Record, knowledge: Knowledge, noise: Noise | None = None) ->
     rows = {
         name: j + count * (j < len(dotted)) for j, name in enumerate(states) if name not in lags
     }
-    pasts = {count + j: j for j in range(len(lags))}
+    pasts = {states.index(lag): others.index(source) for lag, source in lags.items()}
 
     _offer(table, rows, knowledge, [*states, *record.input_names], added[: len(hidden)])
-    for j, name in [*enumerate(dotted), *((j, states[k]) for j, k in pasts.items())]:
+    for j, name in [*enumerate(dotted), *((j, others[k]) for j, k in pasts.items())]:
         table.known[j, table.index(name)] = np.r_[1.0, np.zeros(len(constants))]
     for state, values in _mapping(knowledge.known, "known", "{'x': {'x*y': -0.5}}").items():
         for text, value in _mapping(values, f"known[{state!r}]", "{'x*y': -0.5}").items():

@@ -223,6 +223,11 @@ def _line(number: int, statement: str) -> Line:
         raise unreadable
     if is_open and kind != "rate":
         raise ValueError("only a rate may end in + ...")
+    if kind == "start" and not primes and _offset(time):
+        raise ValueError(
+            f"cannot read {left[:40]}; a map takes square brackets, as in "
+            f"{found['name']}[t+1] = a*{found['name']}[t]"
+        )
     if kind == "start" and not (re.fullmatch(_NUMBER, time) and abs(float(time)) <= LARGEST):
         raise ValueError(f"the time of a start is {time[:40]}; give a finite number")
     name, right = spelt(found["name"]), right.strip() or "0"

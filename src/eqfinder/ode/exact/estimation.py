@@ -49,6 +49,8 @@ class Optimum(NamedTuple):
 
 
 def estimate(task: Task, *, check_holding: bool) -> Model:
+    if task.system.discrete:
+        maps.check_starts(task)
     if task.open:
         return _with_further_terms(task)
 

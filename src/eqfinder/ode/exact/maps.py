@@ -1,6 +1,7 @@
 """A written map in the joint fit, which alone can follow kicks or chaos (chapter 15)."""
 
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 
@@ -8,10 +9,29 @@ from eqfinder.model.model import Model
 from eqfinder.ode.exact import slack
 from eqfinder.ode.exact.starts import Starts
 from eqfinder.ode.exact.task import Task
+from eqfinder.ode.joint.grid import PAUSE
 from eqfinder.system.solver import Scale
 
 LADDER = (3.0, 1.0, 0.3)  # of slacks; on the first rung even a hidden state follows the readings
 DRAWS = 3  # of first guesses with their signs kept, and as many with some turned
+
+
+def check_starts(task: Task) -> None:
+    """Refuse a start so far from the rows that the joint fit would not join it to them."""
+    step, runs = task.system.step, [np.unique(task.record.t[rows]) for rows in task.trace.rows]
+    gaps = np.concatenate([np.diff(times) for times in runs])
+    reach = PAUSE * (np.percentile(gaps, 95, method="higher") if len(gaps) else np.inf)
+    for start, times in product(task.system.starts, runs):
+        nearest, name = (
+            times[np.argmin(np.abs(times - start.time))],
+            task.system.states[start.state],
+        )
+        if (distance := abs(nearest - start.time)) > reach:
+            raise ValueError(
+                f"the start {name}[{start.time:.10g}] lies {distance / step:,.0f} steps from the "
+                f"nearest row. The brackets hold a time, so for that row write {name}"
+                f"[{nearest:.10g}]; or else add the rows between, with empty cells"
+            )
 
 
 def with_kicks(task: Task) -> Model | None:

@@ -212,8 +212,13 @@ def solve(problem: Problem, fit: Fit) -> Solved:
     score += max(slope @ (mode - start), -view.model_errors.size / 2)
     score += view.log_volume() + problem.log_scale
     score += (sensors.counts - 1) @ np.log(fit.noise / sensors.spread)
-    score += (np.count_nonzero(problem.grid.steady) + SLACK_COST) * np.log(fit.slack).sum()
-    return Solved(view, mode, root, move, squares, score)
+    score += np.count_nonzero(problem.grid.steady) * np.log(fit.slack).sum()
+    return Solved(view, mode, root, move, squares, score + slack_charge(problem, fit))
+
+
+def slack_charge(problem: Problem, fit: Fit) -> float:
+    """What the prior on the slack adds to the score. That on kicks is flat in their size."""
+    return float(np.where(problem.kicked & ~problem.exact, -1, SLACK_COST) @ np.log(fit.slack))
 
 
 def _reason_to_stop(
@@ -275,13 +280,18 @@ def _learn(problem: Problem, fit: Fit, solved: Solved, learn: Learn) -> tuple[Ar
     noise_freedom, slack_freedom = view.freedom(solved.root)
     freedom = np.r_[slack_freedom.clip(0) + SLACK_COST, noise_freedom.clip(SLACK_COST)]
     found = np.r_[solved.squares.slack, solved.squares.for_noise + 1]
+    kicked = problem.kicked & ~problem.exact
+    found[:n] += kicked * (1 + SLACK_COST)
     change = np.log(found / freedom) / 2
     # The rule crawls while the slack has few degrees of freedom, so it is then applied twice.
     change[:n] *= 2 - freedom[:n] / (np.count_nonzero(problem.grid.steady) + SLACK_COST)
-    both = (least < most) & np.r_[freedom[:n] > COUPLED, fit.noise > sensors.least_noise]
+    coupled = kicked | (freedom[:n] > COUPLED)
+    both = (least < most) & np.r_[coupled, fit.noise > sensors.least_noise]
     if both[:n].any() and np.abs(change[both]).max() < NEWTON_RANGE:
         # It also crawls along the valley in which the two trade, so Newton's method ends the job.
-        newton = np.linalg.solve(view.information(both[:n], both[n:]), (found - freedom)[both])
+        curvature = view.information(both[:n], both[n:])
+        curvature += problem.kicked * np.eye(len(curvature))  # along that valley, of the prior
+        newton = np.linalg.solve(curvature, (found - freedom)[both])
         change[both] = newton / max(1.0, np.abs(newton).max())
     new = np.clip(old * np.exp(change).clip(1 / MOST_FACTOR, MOST_FACTOR), least, most)
     return new[n:], new[:n], float(np.abs((found - freedom) * np.log(new / old)).sum() / 2)

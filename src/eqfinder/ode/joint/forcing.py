@@ -47,11 +47,12 @@ class Forcing:
     relative_error: Array  # of the slack
     borrowed: Array  # no more than the forcing of other states passes on within a step
     uneven: Array  # its size depends on the states
+    presumed: bool = False  # the kicks of a map, which need no proof
 
     @property
     def is_evident(self) -> Array:
         """Whether the slack is its own, and more than two standard deviations from none."""
-        return (self.absorbed > 0) & (self.relative_error < 0.5) & ~self.borrowed
+        return (self.absorbed > 0) & (self.presumed | (self.relative_error < 0.5)) & ~self.borrowed
 
     @property
     def is_white(self) -> bool:
@@ -66,8 +67,9 @@ def diffusion(problem: Problem, slack: Array) -> Array:
 def examine(problem: Problem, fit: Fit, view: Linearisation) -> Forcing:
     """Compare the fitted model errors with those that white forcing would leave."""
     absorbed = view.follow(fit.scaled[fit.free])[1].slack
-    absorbed = np.where(problem.strained(fit.slack) & (absorbed > LEAST_ABSORBED), absorbed, 0)
-    if problem.grid.discrete and 0 < absorbed.max() < PROVEN_WHITE:
+    matters = problem.kicked | (absorbed > LEAST_ABSORBED)
+    absorbed = np.where(problem.strained(fit.slack) & matters, absorbed, 0)
+    if problem.grid.discrete and not problem.kicked and 0 < absorbed.max() < PROVEN_WHITE:
         # A state on the wrong side of a fold needs a little slack too, which gains next to nothing.
         absorbed *= without_slack(problem, fit).score > fit.score + RIVAL_MARGIN
     if not absorbed.any():
@@ -86,6 +88,8 @@ def examine(problem: Problem, fit: Fit, view: Linearisation) -> Forcing:
     ]
     # Each power is about a chi-square, whose degrees of freedom the replicates show.
     ratio = power(errors[None]) / np.mean(draws, axis=0)
+    if problem.grid.discrete:  # a fitted constant leaves the kicks no mean, and that is no colour
+        ratio[:, 0] = ratio[:, 0].clip(1)
     freedom = np.minimum(2 * np.mean(draws, axis=0) ** 2 / np.var(draws, axis=0), MOST_FREEDOM)
     deviance = (freedom * (ratio - 1 - np.log(ratio))).sum(axis=1)
     # Kicks are the rule in a map, so it takes more to doubt them.
@@ -107,7 +111,7 @@ def examine(problem: Problem, fit: Fit, view: Linearisation) -> Forcing:
         )
     is_jagged = (np.diff(kicks) ** 2).sum(axis=1) > (kicks**2).sum(axis=1)  # unlike a missing term
     uneven = (white | is_jagged) & _is_uneven(kicks, view.between[:, steady], absorbed)
-    return Forcing(absorbed, white, stds, sizes < 2 * passed_on, uneven)
+    return Forcing(absorbed, white, stds, sizes < 2 * passed_on, uneven, problem.kicked)
 
 
 def _is_predictable(kicks: Array, states: Array) -> Array:

@@ -37,6 +37,7 @@ class Problem:
     # The kicks of a map may grow with where each step is expected to lead, (n, N - 1).
     expected: Array | None = None
     kick_level: Array | None = None  # (n,) at which a kick is as large as the slack says
+    kicked: bool = False  # a map is taken to have kicks, whose size has the same prior as a noise
 
     @property
     def grid(self) -> Grid:

@@ -23,11 +23,14 @@ from eqfinder.ode.joint.noise_model import NoiseModel, unskew
 from eqfinder.ode.joint.problem import Problem
 from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.search.inquiry import Inquiry, Report
+from eqfinder.ode.search.kicks import Account, mostly_kicks
 from eqfinder.ode.search.moves import Landscape
 from eqfinder.ode.search.search import Search
 
 EXACTNESS = 8.0  # nats for each sensor that a law may be charged more, if it leaves only noise
 LEAST_MOTION = 20.0  # chi-square of the states about their level; noise can fake less
+KICK_GAIN = 1.35  # nats, which kicks gain on one exact record in twenty
+EXACT_LEAD = 3.0  # nats over large kicks, or odds of twenty to one
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ def infer(runs: Sequence[Run], spec: Specification, report: Report = lambda: Non
     first.explore()
     exact = first.at_its_word(first.noise_model)
     leftover, solution = _leftover(exact.search)
+    if exact.problem.grid.discrete and (kicked := _presumed_kicks(exact, solution)):
+        return _conclude(kicked, report)
     if leftover == "noise" or _is_wild_map(exact.search, solution):
         return _conclude(exact, report)
     rough, allowance = exact.with_discrepancy(solution), EXACTNESS * len(spec.sensors)
@@ -91,6 +96,28 @@ def _leftover(search: Search) -> tuple[Literal["noise", "forcing", "misfit"], Fi
     # Kicks that move the solution by less than a small flaw cannot be told from one.
     forced = largest_discrepancy(problem, solution) > FLAW and is_forced(problem, best, forcing)
     return "forcing" if forced else "misfit", solution
+
+
+def _presumed_kicks(exact: Inquiry, solution: Fit) -> Inquiry | None:
+    """The map with kicks that the record does not prove, unless it speaks for an exact solution.
+
+    Kicks are the rule in a map, and a short or stable record hardly tells them from noise. So the
+    solution must fit about as well as any kicks, and clearly better than large ones.
+    """
+    problem, best = exact.problem, exact.search.best
+    is_proven = examine(problem, best, linearise(problem, best)).is_white
+    if is_proven or is_steerable(problem, best):  # chaos makes even faint kicks plain
+        return None
+    large = mostly_kicks(problem, solution)
+    other = exact.with_kicks(large)
+    loose, fit = other.problem, other.search.best
+    if not (fit.converged and examine(loose, fit, linearise(loose, fit)).is_white):
+        return None
+    own = Account(exact.noise_model, problem, solution).misfit
+    gain = own - Account(other.noise_model, loose, fit).misfit
+    lead = Account(exact.noise_model, problem, large).misfit - own
+    is_earned = gain < KICK_GAIN * np.count_nonzero(~problem.exact) and lead > EXACT_LEAD
+    return None if is_earned else other
 
 
 def _is_wild_map(search: Search, solution: Fit) -> bool:

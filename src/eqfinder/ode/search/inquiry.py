@@ -105,6 +105,15 @@ class Inquiry:
         other._revise(search_again=True)
         return other
 
+    def with_kicks(self, seed: Fit) -> "Inquiry":
+        """Another inquiry, which begins at `seed` and takes the map to have kicks."""
+        other = copy(self)
+        other.noise_model = replace(self.noise_model, trust="full")
+        problem = replace(self.problem, kicked=True)
+        if np.isfinite(other._restart(*other._reweigh(problem, seed)).score):
+            other._revise(search_again=False)
+        return other
+
     def _restart(self, problem: Problem, seed: Fit) -> Fit:
         """Begin a new search, on a changed problem, by fitting one model."""
         self.search = Search(problem, self._report)

@@ -15,7 +15,7 @@ import numpy as np
 from eqfinder.arrays import Array, rms
 from eqfinder.data.noise import StatedNoise
 from eqfinder.ode.joint.collocation import MapDefect
-from eqfinder.ode.joint.fit import Fit, readings, refine
+from eqfinder.ode.joint.fit import Fit, readings, refine, slack_charge
 from eqfinder.ode.joint.noise_model import DISPERSION_COST, MAD_TO_STD, NoiseModel, choose_law
 from eqfinder.ode.joint.problem import Problem
 
@@ -23,6 +23,7 @@ GROWTH_COST = 1.0  # nats for noise or kicks in proportion to the state
 CLEARLY = 1.0  # nats that a new account must gain, since a fit ends within about half of one
 LADDER = (1.0, 0.3, 0.1)  # of slacks, from one at which the states lie on the readings
 STEPS = 3  # on each rung
+NOISE_LEFT = 0.5  # of a solution's miss, if three quarters of its variance are kicks
 OUTLIER_COST = 5.0  # nats: one reading in a hundred, anywhere within a few spreads
 BLUNDER = 5.0  # usual errors of a prediction one step ahead
 FAR = 2.0  # spreads, from which an outlier stays one whatever its neighbours say
@@ -47,6 +48,26 @@ class Account(NamedTuple):
         cost = self.fit.score + DISPERSION_COST * fitted + GROWTH_COST * growths
         left_out = self.noise_model.outliers.sum(axis=1)
         return float(cost + left_out @ (OUTLIER_COST + np.log(self.problem.sensors.spread)))
+
+    @property
+    def misfit(self) -> float:
+        """The cost, without the priors on the sizes of the kicks and the noise."""
+        noise_charge = -np.log(self.fit.noise).sum()
+        return float(self.cost - slack_charge(self.problem, self.fit) - noise_charge)
+
+
+def mostly_kicks(problem: Problem, solution: Fit) -> Fit:
+    """The model fitted again from the readings, with most of a solution's miss taken for kicks."""
+    sensors = problem.sensors
+    miss = sensors.by_state(solution.noise, len(solution.slack))
+    miss = np.where(miss > 0, miss, (solution.noise / sensors.spread).max() * problem.spread)
+    slack = (miss * np.sqrt(1 - NOISE_LEFT**2) / problem.rate).clip(problem.least_slack)
+    start = replace(
+        _filled(problem, solution, sensors.used),
+        slack=np.where(problem.exact, problem.least_slack, slack),
+        noise=np.maximum(NOISE_LEFT * solution.noise, sensors.least_noise),
+    )
+    return refine(problem, start, learn="nothing")
 
 
 def better_account(present: Account, stated: StatedNoise, reweigh: Reweigh) -> Account | None:
@@ -135,7 +156,7 @@ def _fitted(start: Account, stated: StatedNoise, grows: Array, reweigh: Reweigh)
     """Fit with ever less slack, and then learn it. The weights follow the fit."""
     model, problem, fit = start
     none = np.zeros(len(fit.noise))
-    for slack in (*LADDER, None):
+    for slack in (*LADDER[: 1 if problem.kicked else None], None):
         y = np.where(model.outliers, np.nan, problem.grid.y)
         model = choose_law(model, y, readings(problem, fit), stated, none, none)
         expected = _expected(problem, fit)

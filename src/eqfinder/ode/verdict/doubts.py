@@ -35,6 +35,12 @@ def about_reading(record: Record) -> Iterator[Doubt]:
             f"as {record.run.max() + 1} separate runs. Add a column that names the run (run=, or "
             "--run), or sort the rows by time if they are replicates of one run.",
         )
+    if record.passed_over:
+        yield Doubt(
+            "no-time",
+            f"t gives one step between all rows, so the column {record.passed_over!r} was not "
+            "used, yet its times are uneven. If it is the time, name it instead (t=, or --time).",
+        )
     first = record.y[:, 0]
     if record.clock.unit == "samples" and len(record.names) > 1 and (np.diff(first) > 0).all():
         yield Doubt(
