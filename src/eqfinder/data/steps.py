@@ -1,5 +1,6 @@
 """The times of a map: one even grid, on which some steps may have no row."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -81,10 +82,10 @@ def _usual(gaps: Array) -> float:
     """The step: the shortest gap that is common, made exact by all that are multiples of it."""
     if not len(gaps):
         return 1.0
-    if not (gaps % 1).any() and gaps.max() < 2**53 and np.gcd.reduce(gaps.astype(int)) == 1:
-        # A gap of 1 may be rare, as in 0, 1, 2, 4, 8, or absent, if years are 2 or 3 apart.
-        if gaps.min() == 1 or np.median(gaps) <= FEW:
-            return 1.0
+    # A gap of 1 may be rare, as in 0, 1, 2, 4, 8, or absent, if years are 2 or 3 apart.
+    in_ones = not (gaps % 1).any() and math.gcd(*map(int, np.unique(gaps))) == 1
+    if in_ones and (gaps.min() == 1 or np.median(gaps) <= FEW):
+        return 1.0
     step = np.quantile(gaps, 1 / 4, method="higher")
     if len(gaps) > COMMON and np.ptp(shortest := np.sort(gaps)[:COMMON]) <= ROUNDING * shortest[0]:
         is_common = np.abs(step / shortest[0] - np.rint(step / shortest[0])) < 2 * ROUNDING

@@ -17,6 +17,7 @@ from eqfinder.ode.joint.linearisation import Linearisation
 from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.search.dictionary import form_term
 from eqfinder.ode.search.inference import Inference
+from eqfinder.ode.search.kicks import root_over_laws
 from eqfinder.ode.verdict import doubts, misfit
 from eqfinder.ode.verdict.causes import is_a_map
 from eqfinder.results import Doubt, Estimate, Size
@@ -33,18 +34,24 @@ def summarise(
 ) -> Model:
     """The best model of a search, holding its rivals."""
     problem, summary = inference.problem, Summary(record, spec, inference)
-    shared = (*notes, *doubts.about_record(record), *doubts.about_inference(record, inference))
+    real = len(record.names) - spec.starts
+    measured = replace(record, y=record.y[:, :real], names=record.names[:real])
+    shared = (*notes, *doubts.about_record(measured), *doubts.about_inference(record, inference))
 
     def judged(rank: int) -> Model:
         fit = inference.fits[rank]
         view, root = covariance_root(problem, fit)
         forcing, wide = examine(problem, fit, view), root_over_slack(problem, fit, root)
+        if problem.grid.discrete and forcing.is_white and fit.support:
+            wide = root_over_laws(problem, fit, wide)
         model = summary.model(rank, fit, view, wide)
         if is_forced(problem, fit, forcing) and not is_a_map(problem):
             size = diffusion(problem, fit.slack) * forcing.is_evident
             model = replace(model, diffusion=size, _diffusion_std=size * forcing.relative_error)
         warnings = (
-            *misfit.about_solution(problem, fit, forcing, model, diagnose=rank == 0),
+            *misfit.about_solution(
+                problem, fit, forcing, model, diagnose=not (rank or spec.starts)
+            ),
             *doubts.about_fit(problem, spec, fit, root, inference.noise_model.kind),
             *shared,
         )

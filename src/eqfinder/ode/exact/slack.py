@@ -35,6 +35,7 @@ LADDER = (0.3, 0.1, 0.02, 0.004)  # of slacks
 STEPS = 6  # on each rung
 WIDTH = 3.0  # of a constant's prior: factors of e, or times its size
 GIVE = 0.01  # of a state's size, by which it may miss a written start
+FIRM = 1e-5  # the same for a map's final fit, which no exact solution may follow
 NUDGE, CHAOTIC = 1e-6, 1e4  # a change in the start, and the growth of it that no solution survives
 LOOSE = 0.05  # of a sensor's spread, by which a fit may miss beyond the noise and still follow
 
@@ -102,7 +103,8 @@ def joint_model(task: Task, starts: Starts, values: Array, sizes: Array) -> Mode
     system, count = task.system, len(task.system.constants)
     separate, constants = _with_own_constants(task, values[0, :count])
     priors = _priors(separate, constants, starts, by_factors=False)
-    record, spec = _posed(separate, sizes, priors, searched=system.variables[: system.clock])
+    searched, give = system.variables[: system.clock], FIRM if system.discrete else GIVE
+    record, spec = _posed(separate, sizes, priors, searched, give)
     found = summarise(record, spec, infer(split_runs(record, spec.noise), spec, task.report))
     best, *rivals = (
         _with_runs(task, one, _as_written(task, separate, one))
@@ -133,7 +135,11 @@ def _priors(task: Task, values: Array, starts: Starts, *, by_factors: bool) -> l
 
 
 def _posed(
-    task: Task, sizes: Array, priors: Sequence[Constant], searched: Sequence[str] = ()
+    task: Task,
+    sizes: Array,
+    priors: Sequence[Constant],
+    searched: Sequence[str] = (),
+    give: float = GIVE,
 ) -> tuple[Record, Specification]:
     """The record with one more column for each written start, and what is to be found in it."""
     system, record, noise = task.system, task.record, task.noise
@@ -145,7 +151,7 @@ def _posed(
     runs, m, s = len(task.trace.rows), *record.y.shape
     y = np.full((m + runs * len(given), s + len(given)), np.nan)
     y[:m, :s], y[m:, s:] = record.y, np.tile(np.where(np.eye(len(given)), 0, np.nan), (runs, 1))
-    std, side = y * 0 + GIVE, np.zeros(y.shape, int)
+    std, side = y * 0 + give, np.zeros(y.shape, int)
     std[record.by_run, :s], side[record.by_run, :s] = noise.std.T, noise.side.T
     names = (*record.names, *(f"start {k + 1}" for k in range(len(given))))
     record = replace(
@@ -175,6 +181,7 @@ def _posed(
         rates={v: j for v, j in task.velocities.items() if j not in unmeasured(task)},
         hidden={j: float(sizes[j]) for j in unmeasured(task)},
         pasts=system.pasts,
+        starts=len(given),
     )
 
 

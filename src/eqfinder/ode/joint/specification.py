@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from eqfinder.arrays import Array
 from eqfinder.data.noise import StatedNoise
 from eqfinder.ode.joint.candidates import Candidates
@@ -21,3 +23,8 @@ class Specification:
     rates: Mapping[int, int] = field(default_factory=dict)  # state -> the state it is the rate of
     hidden: Mapping[int, float | None] = field(default_factory=dict)  # state -> its rough size
     pasts: Mapping[int, int] = field(default_factory=dict)  # state -> the variable it remembers
+    starts: int = 0  # of the last sensors, which only hold a written start, and are never doubted
+
+    @property
+    def is_start(self) -> Array:
+        return np.arange(len(self.sensors)) >= len(self.sensors) - self.starts

@@ -138,10 +138,11 @@ def with_offsets(problem: Problem, widths: Array) -> Problem:
 
 def weigh(spec: Specification, grid: Grid, spread: Array, model: NoiseModel) -> Sensors:
     """The sensors under a noise model."""
+    model = replace(model, outliers=model.outliers & ~spec.is_start[:, None])
     weight = model.weight(grid.y)
     least = np.where(model.fixed, model.least, np.maximum(model.least, NOISE_FLOOR * spread))
     if model.trust in ("wary", "discrepant"):
-        loud = suspected(spread, np.count_nonzero(weight, axis=1))
+        loud = suspected(spread, np.count_nonzero(weight, axis=1)) * ~spec.is_start
         least = np.maximum(least, loud * np.sqrt(model.independent))
     known = model.fixed & (model.trust != "discrepant")  # a stated noise is only the white part
     return Sensors(
@@ -152,7 +153,7 @@ def weigh(spec: Specification, grid: Grid, spread: Array, model: NoiseModel) -> 
         side=spec.noise.side,
         spread=spread,
         least_noise=least,
-        most_noise=np.where(known, least, np.maximum(3 * spread, least)),
+        most_noise=np.where(known | spec.is_start, least, np.maximum(3 * spread, least)),
         independent=model.independent,
         trust=model.trust,
     )

@@ -11,11 +11,13 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from eqfinder.arrays import Array, rms
 from eqfinder.data.noise import StatedNoise
 from eqfinder.ode.joint.collocation import MapDefect
-from eqfinder.ode.joint.fit import Fit, readings, refine, slack_charge
+from eqfinder.ode.joint.fit import Fit, covariance_root, readings, refine, slack_charge
+from eqfinder.ode.joint.forcing import root_over_slack
 from eqfinder.ode.joint.noise_model import DISPERSION_COST, MAD_TO_STD, NoiseModel, choose_law
 from eqfinder.ode.joint.problem import Problem
 
@@ -73,9 +75,7 @@ def mostly_kicks(problem: Problem, solution: Fit) -> Fit:
 def better_account(present: Account, stated: StatedNoise, reweigh: Reweigh) -> Account | None:
     """The best account of the same terms, if it is clearly better than the present one."""
     problem = present.problem
-    expected = _expected(problem, present.fit)
-    # A population may dip to zero, and a fitted one a little below.
-    can_grow = (expected.min(axis=1) > -0.1 * rms(expected)) & ~problem.exact
+    can_grow = _can_grow(problem, _expected(problem, present.fit))
     growths = [can_grow & False, can_grow][: 1 + can_grow.any()]
     laws = product(dict.fromkeys(_kinds(problem.grid.y, stated)), growths)
     accounts = [
@@ -90,6 +90,26 @@ def better_account(present: Account, stated: StatedNoise, reweigh: Reweigh) -> A
     ]
     best = min(accounts, key=lambda account: account.cost)
     return best if best.fit.converged and best.cost < present.cost - CLEARLY else None
+
+
+def root_over_laws(problem: Problem, fit: Fit, root: Array) -> Array:
+    """`root`, averaged over even and proportional kicks, as far as the record allows both."""
+    expected = _expected(problem, fit)
+    if not (can_grow := _can_grow(problem, expected)).any():
+        return root
+    is_even = problem.kick_level is None or not problem.kick_level.any()
+    changed = replace(problem, kick_level=rms(expected) * can_grow * is_even, expected=expected)
+    if not (other := refine(changed, fit)).converged:
+        return root
+    own = root_over_slack(changed, other, covariance_root(changed, other)[1])
+    rows = np.vstack([own, (other.scaled - fit.scaled)[fit.free]])
+    share = expit(fit.score - other.score)
+    return np.linalg.qr(np.vstack([root * np.sqrt(1 - share), rows * np.sqrt(share)])).R
+
+
+def _can_grow(problem: Problem, expected: Array) -> Array:
+    """Which states are amounts. A population may dip to zero, and a fitted one a little below."""
+    return np.asarray((expected.min(axis=1) > -0.1 * rms(expected)) & ~problem.exact)
 
 
 def _from_readings(present: Account, stated: StatedNoise) -> Iterator[Account]:
