@@ -21,6 +21,7 @@ def stepped(t):
         (np.round(2000 + np.arange(48) / 12, 3), 1 / 12),
         (np.r_[0, 1, 2, 3, np.arange(5, 60, 2)] / 2, 0.5),
         ([0, 1, 2, 4, 8, 12, 16, 20, 28], 1),
+        ([2000, 2002, 2004, 2007, 2009, 2012, 2014], 1),
         (np.random.default_rng(0).permutation(30) * 7, 7),
     ],
 )
@@ -53,6 +54,11 @@ def test_a_time_off_the_grid_is_named(row, shift):
     t[row] += shift
     with pytest.raises(ValueError, match=f"row {row} .* even steps"):
         stepped(t)
+
+
+def test_one_late_week_does_not_make_the_step_a_day():
+    with pytest.raises(ValueError, match="row 3 .* empty cells"):
+        stepped([0, 7, 14, 22, 28, 35, 42, 49])
 
 
 def test_a_date_off_the_grid_is_named():

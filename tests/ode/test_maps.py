@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
+from scipy.stats import linregress
 
 import eqfinder
 from eqfinder import DivergenceError, discover, fit
@@ -278,6 +279,85 @@ def test_kicks_and_noise_are_those_of_a_kalman_filter():
     assert model.constants["a"].std == pytest.approx(trading, abs=(trading - alone) / 2)
 
 
+def kicked(step, first, count, seed):
+    rng = np.random.default_rng(seed)
+    return iterated(lambda x, _: step(x[-1], rng.normal()), [first], count)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_constant_term_does_not_make_kicks_look_coloured(seed):
+    x = kicked(lambda x, w: 0.7 * x + 3 + w, 10, 120, seed)
+    model, line = fit("x[t+1] = a*x + c", {"x": x}), linregress(x[:-1], x[1:])
+    assert model.diffusion[0] == pytest.approx(1, rel=0.3) and not model.warnings
+    assert model.constants["a"].value == pytest.approx(line.slope, abs=1.5 * line.stderr)
+
+
+@pytest.mark.parametrize("seed", [0, 3, 13, 17])  # an exact solution gives r from 0.03 to 1.83
+def test_a_short_record_at_rest_keeps_its_kicks(seed):
+    x = kicked(lambda x, w: x * np.exp(0.8 * (1 - x / 100) + 0.15 * w), 80, 40, seed)
+    model = fit("N[t+1] = N*exp(r*(1 - N/K))", {"N": x})
+    r, line = model.constants["r"], linregress(x[:-1], np.diff(np.log(x)))
+    assert model.diffusion[0] > 0 and not model.warnings
+    assert r.low < line.intercept < r.high and r.std > 0.9 * line.intercept_stderr
+
+
+def test_kicks_on_a_growth_count_although_they_gain_few_nats():
+    x = kicked(lambda x, w: 1.05 * x * (1 + 0.05 * w), 100, 40, 4)
+    model = fit("N[t+1] = a*N", {"N": x})
+    assert model.diffusion[0] > 0 and model.constants["a"].low < 1.05 < model.constants["a"].high
+
+
+def test_errors_allow_for_proportional_kicks_that_happen_to_look_even():
+    x = kicked(lambda x, w: 1.05 * x * (1 + 0.05 * w), 100, 40, 12)
+    error = np.std(x[1:] / x[:-1]) / np.sqrt(39)
+    assert fit("N[t+1] = a*N", {"N": x}).constants["a"].std == pytest.approx(error, rel=0.3)
+
+
+def test_kicks_that_are_only_presumed_are_called_so():
+    model = fit("x[t+1] = 0.1*x + c", {"x": np.random.default_rng(0).normal(10, 1, 30)})
+    assert model.diffusion[0] > 0 and "does not prove those kicks" in str(model)
+
+
+def test_a_long_record_with_no_kicks_earns_its_exact_solution():
+    tables = [{"x": noisy(DRIVEN, 0.2, seed), "u": DRIVE} for seed in range(6)]
+    assert sum(fit("x[t+1] = a*x + b*u", table).diffusion[0] > 0 for table in tables) <= 1
+
+
+CENSUS = {
+    "Year": np.arange(1990, 2020),
+    "N": kicked(lambda x, w: x * np.exp(0.3 * (1 - x / 100) + 0.08 * w), 5, 30, 0),
+}
+
+
+@pytest.mark.parametrize(("row", "value"), [(0, 5), (0, 8), (0, 50), (5, 25)])
+def test_a_kicked_map_keeps_its_written_start(row, value):
+    model = fit(f"N[t+1] = N*exp(r*(1 - N/K)); N[{1990 + row}] = {value}", CENSUS)
+    assert model.states[row, 0] == pytest.approx(value, abs=0.01)
+    assert "start 1" not in str(model) and "small-error-bars" not in codes(model)
+
+
+def test_a_start_far_from_every_row_is_refused():
+    with pytest.raises(ValueError, match=r"1,990 steps .* write N\[1990\]"):
+        fit("N[t+1] = N*exp(r*(1 - N/K)); N[0] = 5", CENSUS)
+
+
+def test_censuses_two_or_three_years_apart_give_the_yearly_map():
+    years = np.array([2000, 2002, 2004, 2007, 2009, 2012, 2014, 2016, 2019])
+    table = {"Year": years, "N": noisy(100 * 1.1 ** (years - 2000), 0.01)}
+    model = fit("N[t+1] = a*N", table)
+    assert model.constants["a"].value == pytest.approx(1.1, abs=0.005)
+    assert "'Year' was not used" in str(fit("N[t+1] = a*N", table, 1))
+    assert "no-time" not in codes(fit("N[t+1] = a*N", CENSUS, 1))
+
+
+def test_order_gives_an_input_its_past_values_too():
+    x = iterated(lambda x, k: 0.7 * x[-1] - 0.5 * DRIVE[max(k - 1, 0)], [2.0], 120)
+    table = {"x": noisy(x, 0.05), "u": DRIVE}
+    model = discover(table, inputs="u", order=2, degree=1, discrete=True)
+    assert model.names == ("x", "x_lag1", "u_lag1") and law(model, 2) == {"u": 1}
+    assert law(model) == pytest.approx({"x": 0.7, "u_lag1": -0.5}, rel=0.03)
+
+
 @pytest.mark.parametrize("r", [1.5, 2.6])
 def test_a_written_population_has_both_kicks_and_counts(r):
     model = fit("N[t+1] = N*exp(r*(1 - N/K))", {"N": ricker_counts(1, r)})
@@ -332,6 +412,7 @@ def test_a_wrong_map_does_not_pass_for_a_kicked_one():
         ("x[t+1] = a*x; y' = -y", "line 1: one text holds either maps or rates"),
         ("x' = -a*x[t-1]", "only a map"),
         ("x[t] = a*x[t-1]", r"write a map as x\[t\+1\]"),
+        ("x(t+1) = a*x(t)", r"square brackets, as in x\[t\+1\]"),
         ("x[t+2] = a*x", r"write a map as x\[t\+1\]"),
         ("x[t+1] = a*x[t+1]", "whole number of steps before"),
         ("x[t+1] = a*x[t-0.5]", "whole number of steps before"),

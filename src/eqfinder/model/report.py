@@ -196,6 +196,8 @@ def _facts(model: Fitted, solution: Solution | None, horizon: Horizon) -> Iterat
         forced = listed(np.array(model.names)[model.diffusion > 0])
         unit = "the size of the kick in one step" if system.discrete else "per square root of time"
         yield f"Random forcing acts on {forced}; its diffusion is {unit}."
+        if system.discrete and (model.diffusion <= 2 * model._diffusion_std).all():
+            yield "The record does not prove those kicks, but the errors allow for them."
     if (usual := model._posterior.kick_level) is not None:
         for j in np.flatnonzero(model.diffusion * usual):
             share = percent(model.diffusion[j] / usual[j])

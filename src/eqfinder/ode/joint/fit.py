@@ -213,11 +213,16 @@ def solve(problem: Problem, fit: Fit) -> Solved:
     score += view.log_volume() + problem.log_scale
     score += (sensors.counts - 1) @ np.log(fit.noise / sensors.spread)
     score += np.count_nonzero(problem.grid.steady) * np.log(fit.slack).sum()
-    return Solved(view, mode, root, move, squares, score + slack_charge(problem, fit))
+    return Solved(view, mode, root, move, squares, score + _slack_charge(problem, fit))
 
 
-def slack_charge(problem: Problem, fit: Fit) -> float:
-    """What the prior on the slack adds to the score. That on kicks is flat in their size."""
+def size_charges(problem: Problem, fit: Fit) -> float:
+    """What the priors on the sizes of the slack and the noise add to the score."""
+    return _slack_charge(problem, fit) - float(np.log(fit.noise).sum())
+
+
+def _slack_charge(problem: Problem, fit: Fit) -> float:
+    """The prior leans towards no slack, unless a map is taken to have kicks. Then it is flat."""
     return float(np.where(problem.kicked & ~problem.exact, -1, SLACK_COST) @ np.log(fit.slack))
 
 

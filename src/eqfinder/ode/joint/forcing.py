@@ -16,6 +16,7 @@ from eqfinder.ode.joint.fit import (
     Fit,
     faint_slack,
     linearise,
+    size_charges,
     solve,
     without_slack,
 )
@@ -100,6 +101,10 @@ def examine(problem: Problem, fit: Fit, view: Linearisation) -> Forcing:
     active, stds = absorbed > 0, np.zeros(len(absorbed))
     information = view.information(active, problem.sensors.learnt)
     stds[active] = np.sqrt(np.linalg.inv(information).diagonal()[: active.sum()])
+    if problem.kicked:  # the curvature there overlooks how well no kicks at all may fit
+        tight = without_slack(problem, fit)
+        gain = tight.score - size_charges(problem, tight) - fit.score + size_charges(problem, fit)
+        stds = np.maximum(stds, active / np.sqrt(max(2 * gain, 1)))
     # Kicks between two nodes move the other states too, by the area under a Brownian bridge.
     sizes = diffusion(problem, fit.slack)
     coupling = (view.jacobian**2).mean(axis=2) * (1 - np.eye(len(sizes)))

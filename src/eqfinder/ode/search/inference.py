@@ -106,7 +106,9 @@ def _presumed_kicks(exact: Inquiry, solution: Fit) -> Inquiry | None:
     """
     problem, best = exact.problem, exact.search.best
     is_proven = examine(problem, best, linearise(problem, best)).is_white
-    if is_proven or is_steerable(problem, best):  # chaos makes even faint kicks plain
+    # Chaos makes even faint kicks plain, but a fit that explains little is unstable by accident.
+    is_chaotic = is_steerable(problem, best) and (best.noise < problem.sensors.spread / 2).any()
+    if is_proven or is_chaotic:
         return None
     large = mostly_kicks(problem, solution)
     other = exact.with_kicks(large)
@@ -117,7 +119,7 @@ def _presumed_kicks(exact: Inquiry, solution: Fit) -> Inquiry | None:
     gain = own - Account(other.noise_model, loose, fit).misfit
     lead = Account(exact.noise_model, problem, large).misfit - own
     is_earned = gain < KICK_GAIN * np.count_nonzero(~problem.exact) and lead > EXACT_LEAD
-    return None if is_earned else other
+    return None if is_earned and large.converged else other
 
 
 def _is_wild_map(search: Search, solution: Fit) -> bool:

@@ -16,7 +16,7 @@ from scipy.special import expit
 from eqfinder.arrays import Array, rms
 from eqfinder.data.noise import StatedNoise
 from eqfinder.ode.joint.collocation import MapDefect
-from eqfinder.ode.joint.fit import Fit, covariance_root, readings, refine, slack_charge
+from eqfinder.ode.joint.fit import Fit, covariance_root, readings, refine, size_charges
 from eqfinder.ode.joint.forcing import root_over_slack
 from eqfinder.ode.joint.noise_model import DISPERSION_COST, MAD_TO_STD, NoiseModel, choose_law
 from eqfinder.ode.joint.problem import Problem
@@ -54,8 +54,7 @@ class Account(NamedTuple):
     @property
     def misfit(self) -> float:
         """The cost, without the priors on the sizes of the kicks and the noise."""
-        noise_charge = -np.log(self.fit.noise).sum()
-        return float(self.cost - slack_charge(self.problem, self.fit) - noise_charge)
+        return self.cost - size_charges(self.problem, self.fit)
 
 
 def mostly_kicks(problem: Problem, solution: Fit) -> Fit:
@@ -68,6 +67,7 @@ def mostly_kicks(problem: Problem, solution: Fit) -> Fit:
         _filled(problem, solution, sensors.used),
         slack=np.where(problem.exact, problem.least_slack, slack),
         noise=np.maximum(NOISE_LEFT * solution.noise, sensors.least_noise),
+        imposed=False,
     )
     return refine(problem, start, learn="nothing")
 
