@@ -215,3 +215,9 @@ def test_a_dozen_readings_show_proportional_noise_and_do_not_invent_it():
 
     assert kinds(0.08 * clean).count("additive") <= 3
     assert kinds(0.05).count("additive") >= 11
+
+
+def test_a_free_start_near_zero_is_no_sign_of_proportional_noise():
+    t = np.arange(30.0)
+    x = np.r_[0.001, jitter(10 * -np.expm1(-0.5 * t[1:]), 0.2)]
+    assert eqfinder.fit("x' = a - k*x", {"t": t, "x": x}).noise_model == "additive"

@@ -76,7 +76,19 @@ def with_likeliest_law(objective: Objective, point: Point) -> tuple[Objective, P
         return objective, point
     other, needed = replace(objective, columns=columns), point.cost - GROWTH_COST
     moved = other.descend(point, give_up_above=needed)
-    return revised(other, moved, growing) if moved.cost < needed else (objective, point)
+    # A free start can pass right through a reading near zero, and must pay for that precision.
+    if moved.cost < needed and moved.cost - _width(other, moved) < needed - _width(
+        objective, point
+    ):
+        return revised(other, moved, growing)
+    return objective, point
+
+
+def _width(objective: Objective, point: Point) -> float:
+    """The logarithm of the volume that the data leave to the unknowns, as in Laplace's method."""
+    roots, common = objective.roots(point), objective.common
+    own = np.linalg.slogdet(roots[:, common:, common:])[1].sum()
+    return float(np.linalg.slogdet(roots[0, :common, :common])[1] + own)
 
 
 def with_varying(objective: Objective, point: Point) -> tuple[Objective, Point]:
