@@ -18,8 +18,9 @@ def test_an_unused_column_of_even_steps_is_the_time():
     with pytest.warns(UserWarning, match="took the column 'Age' as the time"):
         model = fit("x' = -k*x", {"Age": T, "x": X})
     assert model.constants["k"].value == pytest.approx(0.7, abs=0.01)
-    with pytest.warns(UserWarning, match="took the column 'Age' as the time"):
-        assert model.score(pd.DataFrame({"x": X, "Age": T})[5:]) > 0.99
+    assert model.score(pd.DataFrame({"x": X, "Age": T})[5:]) > 0.99  # by the column that fit took
+    with pytest.warns(UserWarning, match="took the column 'Stage' as the time"):
+        assert model.score(pd.DataFrame({"x": X, "Stage": T})[5:]) > 0.99
 
 
 @pytest.mark.parametrize("run", [None, "tube"])
