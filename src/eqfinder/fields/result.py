@@ -11,14 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from eqfinder.arrays import Array
-from eqfinder.results import Doubt
+from eqfinder.results import Z_95, Doubt
 from eqfinder.terms.field_terms import Varying
 from eqfinder.terms.formatting import as_tex, digits, listed, right_side, with_error
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-BAND = 1.96  # standard deviations on each side of a 95% band
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +76,7 @@ class FieldModel:
         if term not in (equation := self._equations[field]):
             raise ValueError(f"{term!r} is not in the equation; choose from {tuple(equation)}")
         value, std = equation[term]
-        return value - BAND * std, value + BAND * std
+        return value - Z_95 * std, value + Z_95 * std
 
     def plot(self) -> "Figure":
         """Draw each coefficient with its 95% band, and return the figure."""
@@ -93,7 +91,7 @@ class FieldModel:
             where = f" in ${typeset(self._rate(name))}$" if self._named else ""
             axes = figure.add_subplot(rows, columns, i + 1, title=f"${typeset(term)}${where}")
             if self.grid is None:
-                axes.errorbar(0, value, BAND * std, fmt="o", capsize=4)
+                axes.errorbar(0, value, Z_95 * std, fmt="o", capsize=4)
                 axes.set_xticks([])
             else:
                 (line,) = axes.plot(self.grid, value)

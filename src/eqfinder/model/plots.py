@@ -10,6 +10,7 @@ from eqfinder.data.inputs import interpolate
 from eqfinder.model.fitted import Fitted
 from eqfinder.model.report import Horizon, shown_terms
 from eqfinder.model.solution import Curve, Solution, restarted
+from eqfinder.results import Z_95
 from eqfinder.terms.formatting import digits, with_error
 
 if TYPE_CHECKING:
@@ -139,7 +140,7 @@ def _draw_values(ax: Any, model: Fitted) -> None:
         value, std = model.coefficients[j, i], model.std[j, i]
         left = model._system.left_side(j)
         label = f"{left}: {with_error(value, std)[0]} {terms[i]}".removesuffix(" 1")
-        rows.append((label, value, value - 1.96 * std, value + 1.96 * std))
+        rows.append((label, value, value - Z_95 * std, value + Z_95 * std))
     for name, e in model.constants.items():
         rows.append((f"{name} = {with_error(e.value, e.std)[0]}", e.value, e.low, e.high))
     for place, (_, value, low, high) in enumerate(rows):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqfinder.arrays import Array
+from eqfinder.arrays import TINY, Array
 from eqfinder.data.steps import every_step
 from eqfinder.model.fitted import Fitted
 from eqfinder.system.experiment import read, reading_rows
@@ -96,7 +96,7 @@ def horizon(model: Fitted) -> tuple[float, bool]:
     for run, nodes in path.stretches:
         for u, signal in enumerate(model._experiment.protocols[run].signals):
             inputs[nodes, u] = signal(path.t[nodes])
-    variance = np.nanvar(model._trace.y, axis=0).clip(1e-300)
+    variance = np.nanvar(model._trace.y, axis=0).clip(TINY)
     lead, work = 0.0, 0
     while work < MOST_SUBSTEPS:
         alive = stretch[np.minimum(node + 1, len(stretch) - 1)] == stretch[node]

@@ -105,8 +105,8 @@ def _measured(value: float, std: float, *, brackets: bool = False) -> str:
 def _name(name: str) -> str:
     """Greek letters as such, a number or a rate's dot in its place, and words upright."""
     stem = name.rstrip("0123456789_")
-    if name.endswith("_dot") and len(name) > 4:
-        return rf"\dot{{{_name(name[:-4])}}}"
+    if name.endswith("_dot") and (state := name.removesuffix("_dot")):
+        return rf"\dot{{{_name(state)}}}"
     if stem and (indices := name[len(stem) :].replace("_", " ").split()):
         return f"{_name(stem)}_{{{','.join(indices)}}}"
     if stem in greek_letters_set - {"omicron"}:

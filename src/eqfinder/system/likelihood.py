@@ -12,7 +12,7 @@ from eqfinder.arrays import Array
 NOISE_FLOOR = 1e-6  # of a column's size; the solver's own error is not far below
 FEW = 5  # readings, below which a column's noise is borrowed from the others
 FAINTEST = 1e-3  # of the least reading: a signal below that counts as this, lest its noise vanish
-DISPERSION_GAIN = 4.0  # nats by which counts must scatter more than Poisson's, to be wider
+DISPERSION_COST = 4.0  # nats by which counts must scatter more than Poisson's, to be wider
 MIXTURE_GAIN = 0.01  # the same, for the additive part of mixed noise to count as estimated
 NUDGE = 1e-4  # of the noise, over which slopes are taken
 WIDEST = 30.0  # factors of e over which the shape of a law is searched
@@ -118,7 +118,7 @@ class Column:
         least = self._faintest if self.kind == "mixed" else FAINTEST
         best = trial(_least(lambda shape: trial(shape).costs(signal).sum(), typical, least))
         gain = plain.costs(signal).sum() - best.costs(signal).sum()
-        return best if gain > (MIXTURE_GAIN if self.kind == "mixed" else DISPERSION_GAIN) else plain
+        return best if gain > (MIXTURE_GAIN if self.kind == "mixed" else DISPERSION_COST) else plain
 
     @cached_property
     def _faintest(self) -> float:

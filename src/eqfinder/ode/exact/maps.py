@@ -9,7 +9,7 @@ from eqfinder.model.model import Model
 from eqfinder.ode.exact import slack
 from eqfinder.ode.exact.starts import Starts
 from eqfinder.ode.exact.task import Task
-from eqfinder.ode.joint.grid import PAUSE
+from eqfinder.ode.joint.grid import longest_gap
 from eqfinder.system.solver import Scale
 
 LADDER = (3.0, 1.0, 0.3)  # of slacks; on the first rung even a hidden state follows the readings
@@ -19,8 +19,7 @@ DRAWS = 3  # of first guesses with their signs kept, and as many with some turne
 def check_starts(task: Task) -> None:
     """Refuse a start so far from the rows that the joint fit would not join it to them."""
     step, runs = task.system.step, [np.unique(task.record.t[rows]) for rows in task.trace.rows]
-    gaps = np.concatenate([np.diff(times) for times in runs])
-    reach = PAUSE * (np.percentile(gaps, 95, method="higher") if len(gaps) else np.inf)
+    reach = longest_gap(np.concatenate([np.diff(times) for times in runs]))
     for start, times in product(task.system.starts, runs):
         nearest, name = (
             times[np.argmin(np.abs(times - start.time))],

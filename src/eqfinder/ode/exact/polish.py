@@ -8,7 +8,13 @@ import numpy as np
 from eqfinder.arrays import Array, rms
 from eqfinder.ode.exact.objective import POLISH, SEARCH, Objective, Point
 from eqfinder.ode.exact.optimiser import Quadratic
-from eqfinder.ode.joint.noise_model import LEAST_SAMPLES, NoiseModel, choose_law, find_outliers
+from eqfinder.ode.joint.noise_model import (
+    DRIFTING,
+    LEAST_SAMPLES,
+    NoiseModel,
+    choose_law,
+    find_outliers,
+)
 from eqfinder.ode.verdict.judge import persistence, rows_as_one
 from eqfinder.system.likelihood import FEW, NOISE_FLOOR, Column
 from eqfinder.terms.expressions import nodes
@@ -17,7 +23,6 @@ MOST_REVISIONS = 10  # of the noise's law, the outliers and the spreads
 MIXTURE_COST = 2.0  # nats that mixed noise must gain over either of its parts alone
 GROWTH_COST = 2.0  # and proportional noise over additive, each at its own optimum
 SHORT = 100  # readings; the residuals of more show the law without a second fit
-DRIFTING = 0.9  # correlation of successive residuals, from which a large one is no blunder
 SETTLED = 0.01  # change in the logarithm of a noise or a spread that moves no estimate
 FIRST_SPREAD, LEAST_SPREAD = 0.5, 1e-3  # between runs: in factors of e, or of a constant's size
 MOST_UPDATES = 200  # of the variances, on one linearisation

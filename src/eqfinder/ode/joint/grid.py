@@ -68,13 +68,18 @@ class Grid:
         return [slice(a, b) for a, b in pairwise([*self.first, len(self.t)])]
 
 
+def longest_gap(gaps: Array) -> float:
+    """The longest time between two rows across which the states are still joined."""
+    return PAUSE * float(np.percentile(gaps, 95, method="higher")) if len(gaps) else np.inf
+
+
 def make_grid(runs: Sequence[Run], *, parts: int = 1) -> Grid:
     """Lay nodes on the runs, with `parts` intervals in a typical step."""
     if runs[0].step:
         return _steps(runs)
     distinct = [np.unique(run.t, return_inverse=True) for run in runs]
     gaps = np.concatenate([np.diff(times) for times, _ in distinct])
-    pause = PAUSE * np.percentile(gaps, 95, method="higher")
+    pause = longest_gap(gaps)
     gaps = gaps[gaps <= pause]
     step = max(float(np.median(gaps)), gaps.mean() / 4)  # the mean bounds the number of nodes
     nodes, steps, samples, drives, steady, first = [], [], [], [], [], [0]
@@ -127,7 +132,7 @@ def _steps(runs: Sequence[Run]) -> Grid:
     """A node at every step of a map. Nothing lies between two, so "between" is the earlier one."""
     counts = [count_steps(run.t, run.t.min(), run.step) for run in runs]
     gaps = [np.diff(np.unique(own)) for own in counts]
-    pause = PAUSE * np.percentile(np.concatenate(gaps), 95, method="higher")
+    pause = longest_gap(np.concatenate(gaps))
     samples, drives, joined, steady, first = [], [], [], [], [0]
     for run, own, gap in zip(runs, counts, gaps, strict=True):
         kept = np.union1d(own, np.flatnonzero(np.repeat(gap <= pause, gap)))

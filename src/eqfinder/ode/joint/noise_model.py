@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from eqfinder.arrays import TINY, Array
 from eqfinder.data.noise import StatedNoise, common_kind
+from eqfinder.system.likelihood import DISPERSION_COST, FEW
 
 MAD_TO_STD = 1.4826
 # The shares of the variance that may grow with the signal's square. One more law is Poisson's.
@@ -24,10 +25,9 @@ LAWS = {  # those that each stated kind allows
     None: _ALL,
 }
 SHARE_COST = 7.0  # nats that a share above zero must gain, and a sensor's law of its own
-DISPERSION_COST = 4.0  # and counts that scatter more than Poisson's; his own law costs nothing
 LEAST_SAMPLES = 11  # fewer say nothing about a sensor's kind of noise, or about its outliers
-FEW = 5  # samples, below which a sensor's noise is borrowed from the others
 FALSE_ALARMS = 0.01  # records of Gaussian noise in which something is called an outlier
+DRIFTING = 0.9  # correlation of successive residuals, from which a large one is no blunder
 LOPSIDED = (1 / 30, 1 / 10, 1 / 3, 3, 10, 30)  # weights below the peak, to those above it
 LEAST_FOR_SKEW = 200  # samples that show a law's shape
 SKEW_GAIN = 0.9  # of the scatter; chance gains less than that

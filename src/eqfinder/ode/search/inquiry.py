@@ -19,7 +19,7 @@ from eqfinder.ode.joint.fit import (
     residuals,
 )
 from eqfinder.ode.joint.grid import Grid, Run, make_grid, transfer
-from eqfinder.ode.joint.noise_model import NoiseModel, choose_law, find_outliers
+from eqfinder.ode.joint.noise_model import DRIFTING, NoiseModel, choose_law, find_outliers
 from eqfinder.ode.joint.problem import NOISE_FLOOR, Problem
 from eqfinder.ode.joint.specification import Specification
 from eqfinder.ode.joint.start import least_slack, set_up, variations, weigh
@@ -35,7 +35,6 @@ MOST_ROUGH_VALUES = 20_000  # past this, a second search on what looks like nois
 LOOKS_LIKE_NOISE = 0.8  # of a sensor's spread, when the fitted noise is that large
 MOST_TURN = 0.5  # radians that the states may turn in one interval
 ROUND_OFF = 20 * NOISE_FLOOR  # of a sensor's spread; residuals below it say nothing of the noise
-DRIFTING = 0.9  # correlation of successive residuals, from which a large one is no blunder
 SHARPER = 0.8  # of the noise before a revision: so much less can reveal further terms
 GENERAL_ADVICE = "Check that each column is a state, and check any terms and known values."
 

@@ -18,8 +18,9 @@ from eqfinder.data.noise import StatedNoise
 from eqfinder.ode.joint.collocation import MapDefect
 from eqfinder.ode.joint.fit import Fit, covariance_root, readings, refine, size_charges
 from eqfinder.ode.joint.forcing import root_over_slack
-from eqfinder.ode.joint.noise_model import DISPERSION_COST, MAD_TO_STD, NoiseModel, choose_law
+from eqfinder.ode.joint.noise_model import MAD_TO_STD, NoiseModel, choose_law
 from eqfinder.ode.joint.problem import Problem
+from eqfinder.system.likelihood import DISPERSION_COST
 
 GROWTH_COST = 1.0  # nats for noise or kicks in proportion to the state
 CLEARLY = 1.0  # nats that a new account must gain, since a fit ends within about half of one
