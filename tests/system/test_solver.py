@@ -1,7 +1,9 @@
 """The solver against closed forms, and its sensitivities against differences."""
 
+import gc
 import os
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -136,38 +138,40 @@ def test_threads_may_share_a_solver():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="a process signals itself only there")
-def test_ctrl_c_stops_a_long_solution():
+@pytest.mark.parametrize(
+    "name, error",
+    [("SIGINT", KeyboardInterrupt), ("SIGALRM", TimeoutError), ("SIGTERM", SystemExit)],
+)
+@pytest.mark.parametrize(
+    "text, tolerance",
+    # The second is so stiff that the solver spends much of its time in making Jacobians.
+    [("y'' = -y", 1e-9), ("y'' = 1000*(1 - y**2)*y' - y", 1e-4)],
+    ids=["smooth", "stiff"],
+)
+def test_a_signal_ends_a_solution_in_silence_wherever_it_lands(text, tolerance, name, error, capfd):
     if threading.current_thread() is not threading.main_thread():
         pytest.skip("only the main thread gets signals")
-    predict = predictor("y'' = -y", np.array([0, 1e7]), accuracy=Accuracy(1e-9, 10**9))
-    old = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.2)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            predict(1, 0)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, old)
 
+    def stop(*_):
+        raise error
 
-@pytest.mark.skipif(os.name != "posix", reason="a process signals itself only there")
-def test_ctrl_c_is_silent_and_never_lost_wherever_it_lands(capfd):
-    if threading.current_thread() is not threading.main_thread():
-        pytest.skip("only the main thread gets signals")
-    # So stiff that the solver spends much of its time in making Jacobians.
-    text = "y'' = 1000*(1 - y**2)*y' - y"
-    predict = predictor(text, np.array([0, 2e6]), accuracy=Accuracy(1e-4, 10**9))
-    before = signal.getsignal(signal.SIGINT)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    old = signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+    # Steps enough to outlast every delay, and so few that a lost signal fails and does not hang.
+    predict = predictor(text, np.array([0, 2e6]), accuracy=Accuracy(tolerance, 10**6))
+    number, stderr = getattr(signal, name), sys.stderr
+    handlers = {signal.SIGALRM: lambda *_: signal.raise_signal(number)} | {number: stop}
+    old = {each: signal.signal(each, handler) for each, handler in handlers.items()}
+    gc.disable()  # Python itself drops an exception that lands in a finaliser
     try:
-        for delay in np.linspace(0.001, 0.01, 60):
-            with pytest.raises(KeyboardInterrupt):
+        for delay in np.geomspace(1e-4, 0.02, 60):
+            with pytest.raises((error, KeyboardInterrupt)) as caught:
                 signal.setitimer(signal.ITIMER_REAL, delay)
                 predict(2, 0)
-            assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            assert caught.type is error
+            assert {each: signal.getsignal(each) for each in handlers} == handlers
+            assert sys.stderr is stderr
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, old)
-        signal.signal(signal.SIGINT, before)
+        gc.enable()
+        for each, handler in old.items():
+            signal.signal(each, handler)
     assert capfd.readouterr() == ("", "")

@@ -217,9 +217,7 @@ class Solver:
         try:
             run()
             steps = buffer.stats()["nsteps"]
-        except RuntimeError as error:
-            if "CV_RHSFUNC_FAIL" in str(error):  # all that is left of any other signal
-                raise KeyboardInterrupt from None
+        except RuntimeError:
             steps = buffer.stats()["nsteps"] + ROUGH.most_steps
         return found.reshape(len(shares), -1, len(state)).swapaxes(1, 2), steps
 
