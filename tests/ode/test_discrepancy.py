@@ -62,6 +62,15 @@ def test_a_flaw_buys_no_term_under_chaos(kind):
     assert "misfit" not in codes(model)
 
 
+def test_a_chaotic_law_stands_where_known_terms_allow_no_stable_one():
+    t = np.arange(1000) * 0.015
+    y = flawed(LORENZ.trajectory(t, (-8, 8, 27)), "drift")
+    known = {"x": {"x": -10, "y": 10}, "y": {"x": 28, "y": -1, "x*z": -1}, "z": {"z": -8 / 3}}
+    terms = {"x": ["x", "y"], "y": ["x", "y", "x*z"], "z": ["z", "x*y"]}
+    model = discover(y, t, names=["x", "y", "z"], terms=terms, known=known, keep=True)
+    assert found(model)["z", "x*y"] == pytest.approx(1, rel=0.02)
+
+
 def test_the_report_gives_the_size_of_the_discrepancy_and_a_file_keeps_it(tmp_path):
     model = discover(flawed(X, "drift"), T, degree=2)
     sizes = [sensor.discrepancy for sensor in model._sensors] / X.std(axis=0)
@@ -110,6 +119,18 @@ def test_an_unstable_law_that_slack_steers_along_the_record_is_a_misfit():
     y = noisy(lsim(([1], [6, 1]), u, t, interp=False)[1], 0.005)
     model = discover(y[10:], t[10:], inputs={"u": u[:-10]}, degree=1)
     assert found(model)["x0", "x0"] > 0 and "misfit" in codes(model)
+
+
+def test_a_law_whose_solution_follows_beats_one_that_slack_steers():
+    """A hidden lag leaves no law exact, and with a little slack an unstable one fits best."""
+    rng, t = np.random.default_rng(4), np.arange(200.0)
+    u = np.repeat(rng.uniform(0, 1, 10), 20)
+    x = lsim(([1], np.polymul([40, 1], [rng.uniform(4, 12), 1])), u, t, interp=False)[1]
+    truth = np.c_[x, lsim(([1], [rng.uniform(10, 60), 1]), x, t)[1]]
+    y = truth + rng.normal(0, 0.01, truth.shape) * truth.std(axis=0)
+    model = discover(y, t, inputs={"u": u})
+    solved = model.simulate(model.states[0], t, inputs={"u": u})
+    assert (np.sqrt(np.mean((solved - truth) ** 2, axis=0)) < 0.2 * truth.std(axis=0)).all()
 
 
 def test_the_simplest_close_rival_is_always_listed():

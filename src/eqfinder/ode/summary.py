@@ -1,7 +1,7 @@
 """Put the result of joint inference into the user's units, order and words."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,9 +30,25 @@ EXPLICIT_STEP = 0.3  # over the fastest rate: Runge-Kutta is then accurate
 
 
 def summarise(
-    record: Record, spec: Specification, inference: Inference, notes: Iterable[Doubt] = ()
+    record: Record, spec: Specification, inference: Inference, notes: Sequence[Doubt] = ()
 ) -> Model:
-    """The best model of a search, holding its rivals."""
+    """The best model of a search, unless its solution leaves the record and another's does not."""
+    model = _with_rivals(record, spec, inference, notes)
+    if inference.unsteered and not _follows(model) and (second := inference.unsteered()):
+        stable = _with_rivals(record, spec, second, notes)
+        if _follows(stable):
+            return stable
+    return model
+
+
+def _follows(model: Model) -> bool:
+    return model._solution is not None and model._solution.follows
+
+
+def _with_rivals(
+    record: Record, spec: Specification, inference: Inference, notes: Sequence[Doubt]
+) -> Model:
+    """The best model of one search, holding its rivals."""
     problem, summary = inference.problem, Summary(record, spec, inference)
     real = len(record.names) - spec.starts
     measured = replace(record, y=record.y[:, :real], names=record.names[:real])

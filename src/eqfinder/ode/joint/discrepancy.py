@@ -73,8 +73,8 @@ def largest_discrepancy(problem: Problem, fit: Fit) -> float:
     return float(([s.discrepancy for s in spectra(problem, fit)] / problem.sensors.spread).max())
 
 
-def is_steerable(problem: Problem, fit: Fit) -> bool:
-    """Whether a model is so unstable that even the least slack can steer it.
+def is_steerable(problem: Problem, fit: Fit, by: float = FLAW) -> bool:
+    """Whether a model is so unstable that even the least slack can steer it `by` so many spreads.
 
     Near a tipping point, or under chaos, the fit then follows a record that its solution leaves.
     """
@@ -87,7 +87,7 @@ def is_steerable(problem: Problem, fit: Fit) -> bool:
     kicks = inverse * problem.least_slack[:, None] / problem.defect_weight.clip(TINY)
     covariance = accumulate(gain[..., ::-1], times(kicks, flip(kicks))[..., ::-1])
     variance = np.einsum("iik->ik", covariance).mean(axis=1)
-    return not (variance < (ASTRAY * problem.spread) ** 2).all()
+    return not (variance < (by * problem.spread) ** 2).all()
 
 
 def suspected(spread: Array, rows: Array) -> Array:

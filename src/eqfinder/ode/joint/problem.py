@@ -38,6 +38,7 @@ class Problem:
     expected: Array | None = None
     kick_level: Array | None = None  # (n,) at which a kick is as large as the slack says
     kicked: bool = False  # a map is taken to have kicks, whose size has the same prior as a noise
+    unsteered: bool = False  # a model so unstable that the least slack can steer it does not count
 
     @property
     def grid(self) -> Grid:

@@ -1,6 +1,6 @@
 """The whole method: find a short law, and decide what it leaves over (chapters 9, 11 and 19)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -43,6 +43,8 @@ class Inference:
     probabilities: Array
     landscape: Landscape
     noise_gain: Array  # (s,) the sensors' noise, over that of the problem's samples
+    # Where slack may have steered the best model along the record: a search that bars such models.
+    unsteered: Callable[[], "Inference | None"] | None = None
 
 
 def infer(runs: Sequence[Run], spec: Specification, report: Report = lambda: None) -> Inference:
@@ -107,7 +109,8 @@ def _presumed_kicks(exact: Inquiry, solution: Fit) -> Inquiry | None:
     problem, best = exact.problem, exact.search.best
     is_proven = examine(problem, best, linearise(problem, best)).is_white
     # Chaos makes even faint kicks plain, but a fit that explains little is unstable by accident.
-    is_chaotic = is_steerable(problem, best) and (best.noise < problem.sensors.spread / 2).any()
+    is_unstable = is_steerable(problem, best, ASTRAY)
+    is_chaotic = is_unstable and (best.noise < problem.sensors.spread / 2).any()
     if is_proven or is_chaotic:
         return None
     large = mostly_kicks(problem, solution)
@@ -129,7 +132,7 @@ def _is_wild_map(search: Search, solution: Fit) -> bool:
         return False
     misses = [rms(own) for own in residuals(problem, solution)] / problem.sensors.spread
     is_kicked = examine(problem, best, linearise(problem, best)).is_white
-    return is_kicked or misses.max() > ASTRAY or is_steerable(problem, best)
+    return is_kicked or misses.max() > ASTRAY or is_steerable(problem, best, ASTRAY)
 
 
 def _conclude(inquiry: Inquiry, report: Report) -> Inference:
@@ -147,7 +150,15 @@ def _conclude(inquiry: Inquiry, report: Report) -> Inference:
     keys = [problem.candidates.signature(problem.unknowns.split(fit.free)[0]) for fit in close]
     fits = [fit for rank, fit in enumerate(close) if keys[rank] not in keys[:rank]]
     odds = np.exp([fits[0].score - fit.score for fit in fits])
-    return Inference(problem, inquiry.noise_model, fits, odds / odds.sum(), landscape, noise_gain)
+    found = Inference(problem, inquiry.noise_model, fits, odds / odds.sum(), landscape, noise_gain)
+    if problem.sensors.discrepant and is_steerable(problem, fits[0]):
+        return replace(found, unsteered=lambda: _unsteered(inquiry, report))
+    return found
+
+
+def _unsteered(inquiry: Inquiry, report: Report) -> Inference | None:
+    stable = inquiry.unsteered()
+    return _conclude(stable, report) if stable else None
 
 
 def _use_skew(search: Search, report: Report) -> tuple[Search, Array]:

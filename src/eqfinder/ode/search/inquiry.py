@@ -104,6 +104,16 @@ class Inquiry:
         other._revise(search_again=True)
         return other
 
+    def unsteered(self) -> "Inquiry | None":
+        """A new search among the models that the least slack cannot steer, if there are any."""
+        other = copy(self)
+        other.search = Search(replace(self.problem, unsteered=True), self._report)
+        other.search.run(self.search.best)
+        if not np.isfinite(other.search.best.score):
+            return None
+        other._revise(search_again=True)
+        return other
+
     def with_kicks(self, seed: Fit) -> "Inquiry":
         """Another inquiry, which begins at `seed` and takes the map to have kicks."""
         other = copy(self)

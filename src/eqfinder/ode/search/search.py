@@ -12,7 +12,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from eqfinder.arrays import Array
-from eqfinder.ode.joint.discrepancy import is_white
+from eqfinder.ode.joint.discrepancy import is_steerable, is_white
 from eqfinder.ode.joint.fit import RIVAL_MARGIN, Fit, linearise, refine, settle, tilt
 from eqfinder.ode.joint.problem import Problem
 from eqfinder.ode.joint.unknowns import Support
@@ -72,6 +72,8 @@ class Search:
         self._report()
         slack = np.clip(fit.slack, self.problem.least_slack, self.problem.most_slack)
         fit = settle(self.problem, replace(fit, slack=slack), limit)
+        if self.problem.unsteered and np.isfinite(fit.score) and is_steerable(self.problem, fit):
+            fit = replace(fit, score=np.inf, stop="failed")
         if fit.support not in self.fits or fit.score < self.fits[fit.support].score:
             self.fits[fit.support] = fit
         return self.fits[fit.support]
