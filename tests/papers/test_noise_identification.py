@@ -148,3 +148,13 @@ def test_bad_input_is_explained(changes, message, monkeypatch):
     good = {"y": y, "step": STEP, "terms": QUADRATIC, "threshold": 0.1, "adam_steps": 3}
     with pytest.raises(ValueError, match=message):
         identify_noise(**good | changes)
+
+
+@pytest.mark.parametrize("weight", [1e4, 1e10])
+def test_the_smoother_loses_few_digits_at_any_weight(weight):
+    """The same minimum as one stacked least-squares problem, which is far better conditioned."""
+    m = 400
+    y = np.sin(np.linspace(0, 6, m))[:, None] + np.random.default_rng(0).normal(0, 0.2, (m, 1))
+    stacked = np.vstack([np.sqrt(weight) * np.diff(np.eye(m), 4, axis=0), np.eye(m)])
+    exact = np.linalg.lstsq(stacked, np.vstack([np.zeros((m - 4, 1)), y]))[0]
+    np.testing.assert_allclose(smooth(y, weight), exact, rtol=0, atol=1e-8)

@@ -16,6 +16,7 @@ from eqfinder.papers.stlsq import stlsq
 from eqfinder.terms.library import Terms
 
 SMOOTHING_WEIGHTS = np.logspace(0, 10, 21)  # beyond these, round-off spoils the solve
+REFINEMENTS = 2  # of that solve, which at the largest weight is good to only five digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,12 @@ def smooth(y: Array, weight: float | None = None) -> Array:
     for w in SMOOTHING_WEIGHTS if weight is None else [weight]:
         system = w * bands
         system[0] += 1
-        fits.append(solveh_banded(system, y, lower=True))
+        x = solveh_banded(system, y, lower=True)
+        for _ in range(REFINEMENTS):
+            # Taking the differences first keeps the digits that `penalty @ x` would lose.
+            residual = y - x - w * (fourth.T @ (fourth @ x))
+            x += solveh_banded(system, residual, lower=True)
+        fits.append(x)
         freedom = np.sum(w * eigenvalues / (1 + w * eigenvalues))
         scores.append(np.sum((y - fits[-1]) ** 2, axis=0) / (freedom**2 or 1))
     return np.column_stack([fits[i][:, j] for j, i in enumerate(np.argmin(scores, axis=0))])
